@@ -1,0 +1,151 @@
+"""The seam under the rules: the little that a backend must offer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Final, NamedTuple, TypeAlias
+
+from tf_memory.backends.query import Count, Item, Page, Query
+from tf_memory.rows import Ref, Row, Rows, Space
+
+PREFIX_ROWS: Final = 1000
+"""How many rows of a prefix, the first in key order, a commit reads."""
+
+EVERY_SPACE: Final = (Space.WORKFLOWS, Space.RECORDS, Space.JOURNAL)
+
+Decide: TypeAlias = Callable[[dict[Ref, Row | None]], Rows]
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """What the caller of `open` asked for."""
+
+    read_only: bool = False
+    durable: bool = True
+    timeout: float = 5.0
+    """Seconds to wait for a lock or a server."""
+
+
+class Commit(NamedTuple):
+    """Read these rows, and write what `decide` makes of them, as one atomic step."""
+
+    refs: Sequence[Ref]
+    decide: Decide
+    """Takes a new dict, which it may change, with every ref (None if absent) and the rows under
+    the prefixes. Gives the rows to write (None deletes): rows of `refs`, and journal rows that
+    need no check. It is quick, does no I/O and may be called again; only the writes of the last
+    call may be applied."""
+    prefixes: Sequence[Ref] = ()
+    wait: bool = True
+    """False for optional work: raise BusyError rather than wait for a lock."""
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """One run of a workflow. Times are epoch milliseconds."""
+
+    status: str
+    active: bool
+    started_at: int | None
+    ended_at: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Catalog:
+    """What the program that owns a tenant knows about it."""
+
+    host: str | None = None
+    """`medea`, `triggerfish`, or None."""
+    names: Mapping[str, str] | None = None
+    """Workflow names by id. None if there is no list, so that no workflow can be called gone."""
+    writable: bool = True
+    runs: Mapping[str, Sequence[Run]] = field(default_factory=dict)
+    """By workflow id, the active runs and the last one that ended. Only if asked for."""
+
+
+class Backend(ABC):
+    """Stores rows for many tenants. It knows nothing of TTLs, limits or the journal.
+
+    A tenant that does not exist reads as empty, and only a commit that writes creates it.
+    Keys and values are exact, whatever bytes they hold. Every failure is a `StoreError`.
+    The constructor does no I/O, and any call but `close` connects if it must.
+    """
+
+    atomic: ClassVar[bool] = True
+    """Whether one commit can write several rows. If not, it writes `refs[0]` alone."""
+    remote: ClassVar[bool] = False
+    poll_seconds: ClassVar[float] = 1.0
+    """How often a live view should look for changes."""
+
+    location: str
+    """Where the store is, fit to print: it holds no password."""
+
+    @abstractmethod
+    async def exists(self) -> bool:
+        """Whether the store is there. Raises if it cannot be reached or is no store."""
+
+    @abstractmethod
+    async def tenants(self) -> list[str]:
+        """The names, in any order."""
+
+    @abstractmethod
+    async def read(self, tenant: str, ref: Ref) -> Row | None:
+        """The row as last committed, expired or not."""
+
+    @abstractmethod
+    async def scan(self, tenant: str, query: Query) -> Page:
+        """One page, as `Query.select` defines it."""
+
+    @abstractmethod
+    async def count(self, tenant: str, query: Query, now: int) -> Count:
+        """All rows that match, whatever the query's limit, as `Query.tally` defines it."""
+
+    @abstractmethod
+    async def commit(self, tenant: str, commit: Commit) -> None:
+        """Apply the writes only if the rows that decided them are still current.
+
+        Either lock the rows before `decide` is called, or write under the precondition that
+        they are unchanged and decide again if they are not. Absent rows count too.
+        """
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Let go of everything. No commit is under way."""
+
+    async def census(self, tenant: str, now: int) -> dict[str, Count]:
+        """The counts of every workflow that has a row."""
+        return {
+            workflow: await self.count(tenant, Query(workflow), now)
+            for workflow in await self.workflows(tenant)
+        }
+
+    async def workflows(self, tenant: str) -> list[str]:
+        """The ids of the workflows that have a row, in byte order."""
+        found: list[str] = []
+        query = Query(Space.WORKFLOWS, reverse=True, limit=1, preview=0)
+        while (page := await self.scan(tenant, query)).items:
+            workflow = str(page.items[0].ref.scope)
+            found.append(workflow)
+            query = query.following(Page([Item(Ref(workflow, ""), Row(""), 0)], True))
+        return found[::-1]
+
+    async def dump(self, tenant: str) -> AsyncGenerator[list[Item], None]:
+        """Every row of `EVERY_SPACE` in key order; from one snapshot if the backend has them."""
+        for space in EVERY_SPACE:
+            query = Query(space)
+            while (page := await self.scan(tenant, query)).items:
+                yield page.items
+                if not page.more:
+                    break
+                query = query.following(page)
+
+    async def version(self, tenant: str) -> Hashable | None:
+        """A cheap token that differs once the tenant has changed, or None if there is none."""
+        return None
+
+    async def catalog(self, tenant: str, *, runs: bool = False) -> Catalog:
+        return Catalog()
+
+    async def impatient_host(self, tenant: str) -> str | None:
+        """The running program whose own writes would fail on our locks, if there is one."""
+        return None

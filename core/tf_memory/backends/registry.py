@@ -1,0 +1,56 @@
+"""From a location to its backend."""
+
+import os
+import pkgutil
+import re
+
+from tf_memory.backends.protocol import Backend, Options
+from tf_memory.errors import InputError, UnsupportedError, quoted, suggest
+
+ENTRY_POINT_GROUP = "tf_memory.backends"
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
+_SQLITE = "tf_memory.backends.sqlite.backend:SqliteBackend"
+_POSTGRES = "tf_memory.backends.postgres.backend:PostgresBackend"
+_BUILT_IN = {
+    "memory": "tf_memory.backends.memory:MemoryBackend",
+    "postgres": _POSTGRES,
+    "postgresql": _POSTGRES,
+    "s3": "tf_memory.backends.s3.backend:S3Backend",
+}
+_EXTRA_OF_MODULE = {"asyncpg": "postgres", "obstore": "s3"}
+
+
+def create_backend(location: str | os.PathLike[str], options: Options) -> Backend:
+    text = os.fspath(location) if isinstance(location, str | os.PathLike) else ""
+    if not text or "\0" in text:
+        raise InputError(
+            f"{quoted(location)} is not a location", "Give a SQLite file, a folder or a URL."
+        )
+    scheme = _SCHEME.match(text)
+    try:
+        factory = pkgutil.resolve_name(_find(scheme[1].lower()) if scheme else _SQLITE)
+    except ModuleNotFoundError as error:
+        extra = _EXTRA_OF_MODULE.get(error.name or "")
+        raise UnsupportedError(
+            f"This backend needs the package {error.name}, which is not installed",
+            f"Install it with: pip install 'tf-memory[{extra}]'" if extra else "Install it.",
+        ) from None
+    backend: Backend = factory(text, options)
+    return backend
+
+
+def _find(scheme: str) -> str:
+    if scheme in _BUILT_IN:
+        return _BUILT_IN[scheme]
+    from importlib.metadata import entry_points  # slow to import, and rarely needed
+
+    plugins = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
+    if scheme not in plugins:
+        known = sorted({*_BUILT_IN, *plugins})
+        raise InputError(
+            f"No backend handles {scheme}://",
+            suggest(scheme, known)
+            or f"Give a plain path for SQLite, or one of: {', '.join(known)}.",
+        )
+    return plugins[scheme]

@@ -1,0 +1,1 @@
+"""SQLite: a file per tenant, with the tables of Medea and Triggerfish."""

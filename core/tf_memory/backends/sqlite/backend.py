@@ -1,0 +1,195 @@
+"""The SQLite backend: finds a tenant's file, and waits its turn for the lock."""
+
+import asyncio
+import contextlib
+import random
+import sqlite3
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable, Hashable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from tf_memory.backends.protocol import EVERY_SPACE, Backend, Catalog, Commit, Options
+from tf_memory.backends.query import Count, Item, Page, Query
+from tf_memory.backends.sqlite import queries, schema
+from tf_memory.backends.sqlite.faults import FAULTS, explain
+from tf_memory.backends.sqlite.file import TenantFile, stat_or_none
+from tf_memory.backends.sqlite.layout import Layout
+from tf_memory.backends.sqlite.pool import FilePool
+from tf_memory.backends.sqlite.worker import Worker
+from tf_memory.errors import BusyError
+from tf_memory.hosts import medea
+from tf_memory.rows import Ref, Row
+
+T = TypeVar("T")
+
+_SLICE_SECONDS = 0.002
+"""Point reads run on the event loop for this long before they let other tasks run."""
+_RETRY_SECONDS = (0.0005, 0.006)
+_SETTLED_NS = 1_500_000_000
+_jitter = random.Random()
+
+
+class SqliteBackend(Backend):
+    def __init__(self, location: str, options: Options) -> None:
+        self.location = location
+        self._options = options
+        self._layout = Layout(location)
+        self._pool = FilePool(self._layout, options)
+
+    async def exists(self) -> bool:
+        return await self._on_disk(self._layout.exists)
+
+    async def tenants(self) -> list[str]:
+        return await self._on_disk(self._layout.tenants)
+
+    async def read(self, tenant: str, ref: Ref) -> Row | None:
+        file = self._pool.open.get(tenant)
+        if file is not None and time.monotonic() >= file.trusted_until:
+            # Renewed only once the loop has turned, so that other readers yield as well.
+            asyncio.get_running_loop().call_soon(_renew, file)
+            await asyncio.sleep(0)
+            file = self._pool.open.get(tenant)
+        if file is not None and file.trusted_until:
+            try:
+                return queries.read(file.point, ref)
+            except sqlite3.Error:
+                pass  # the patient way below waits for a lock, or explains the fault
+        return await self._use(tenant, partial(_read_in_place, ref=ref), None)
+
+    async def scan(self, tenant: str, query: Query) -> Page:
+        return await self._query(tenant, partial(queries.scan, query=query), Page([], False))
+
+    async def count(self, tenant: str, query: Query, now: int) -> Count:
+        return await self._query(tenant, partial(queries.count, query=query, now=now), Count())
+
+    async def census(self, tenant: str, now: int) -> dict[str, Count]:
+        return await self._query(tenant, partial(queries.census, now=now), {})
+
+    async def workflows(self, tenant: str) -> list[str]:
+        return await self._query(tenant, queries.workflows, [])
+
+    async def commit(self, tenant: str, commit: Commit) -> None:
+        async def write(file: TenantFile) -> bool:
+            await file.commit(commit)
+            return True
+
+        if await self._use(tenant, write, False, wait=commit.wait):
+            return
+        if commit.decide(dict.fromkeys(commit.refs)):  # only a real write creates a tenant
+            await self._use(tenant, write, False, wait=commit.wait, create=True)
+
+    async def dump(self, tenant: str) -> AsyncGenerator[list[Item], None]:
+        async def begin(file: TenantFile) -> tuple[TenantFile, Worker]:
+            return file, await file.start_reader(in_one_snapshot=True)
+
+        if (begun := await self._use(tenant, begin, None)) is None:
+            return
+        file, reader = begun
+        try:
+            for space in EVERY_SPACE:
+                query: Query | None = Query(space)
+                while query is not None:
+                    with _explained(file.path):
+                        page = await reader.query(partial(queries.scan, query=query))
+                    if page.items:
+                        yield page.items
+                    query = query.following(page) if page.more else None
+            if file.is_snapshot and not file.is_current():
+                raise _changed_under_us(file)
+        finally:
+            await reader.close()
+
+    async def version(self, tenant: str) -> Hashable | None:
+        return await self._on_disk(partial(self._stamp, tenant))
+
+    async def catalog(self, tenant: str, *, runs: bool = False) -> Catalog:
+        async def describe(file: TenantFile) -> Catalog:
+            def read(db: sqlite3.Connection) -> Catalog:
+                found = medea.read_runs(db) if runs else {}
+                return Catalog(schema.host_of(db), medea.read_names(db), file.writable, found)
+
+            return await file.query(read)
+
+        return await self._use(tenant, describe, Catalog())
+
+    async def close(self) -> None:
+        await self._pool.close()
+
+    async def _query(self, tenant: str, job: Callable[[sqlite3.Connection], T], empty: T) -> T:
+        return await self._use(tenant, lambda file: file.query(job), empty)
+
+    async def _use(
+        self,
+        tenant: str,
+        work: Callable[[TenantFile], Awaitable[T]],
+        if_missing: T,
+        *,
+        wait: bool = True,
+        create: bool = False,
+    ) -> T:
+        """Do the work on the tenant's file. While that is locked, retry up to the timeout."""
+        deadline = time.monotonic() + (self._options.timeout if wait else 0)
+        while True:
+            file = None
+            try:
+                try:
+                    file = await self._pool.lease(tenant, create=create)
+                    if file is None:
+                        return if_missing
+                    result = await work(file)
+                    if file.is_snapshot and not file.is_current():
+                        raise _changed_under_us(file)
+                    return result
+                except FAULTS as error:
+                    raise explain(error, file.path if file else self._layout.root) from error
+                finally:
+                    if file is not None:
+                        self._pool.release(file)
+            except BusyError:
+                if time.monotonic() >= deadline:
+                    raise
+            await asyncio.sleep(_jitter.uniform(*_RETRY_SECONDS))
+
+    async def _on_disk(self, look: Callable[[], T]) -> T:
+        with _explained(self._layout.root):
+            return await asyncio.to_thread(look)
+
+    def _stamp(self, tenant: str) -> Hashable | None:
+        """File times and sizes, which cost no open file. Recent ones may hide a later write."""
+        path = self._layout.locate(tenant)
+        if path is None:
+            return ()
+        path = path.resolve()
+        files = [f for f in map(stat_or_none, (str(path), f"{path}-wal")) if f and f.st_size]
+        if any(abs(time.time_ns() - file.st_mtime_ns) < _SETTLED_NS for file in files):
+            return None
+        return tuple((file.st_ino, file.st_size, file.st_mtime_ns) for file in files)
+
+
+def _renew(file: TenantFile) -> None:
+    if (now := time.monotonic()) >= file.trusted_until:
+        file.trusted_until = 0
+        with contextlib.suppress(OSError):
+            if file.is_current() and not file.is_snapshot:
+                file.trusted_until = now + _SLICE_SECONDS
+
+
+async def _read_in_place(file: TenantFile, ref: Ref) -> Row | None:
+    return queries.read(file.point, ref)
+
+
+def _changed_under_us(file: TenantFile) -> BusyError:
+    return BusyError(
+        f"{file.path} changed while it was read, and this user cannot lock it",
+        "Try again, or run as the file's owner.",
+    )
+
+
+@contextlib.contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FAULTS as error:
+        raise explain(error, path) from error

@@ -1,0 +1,131 @@
+"""One tenant's file while it is open."""
+
+import asyncio
+import contextlib
+import os
+import sqlite3
+import stat
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from tf_memory.backends.protocol import Commit, Options
+from tf_memory.backends.sqlite import faults, schema
+from tf_memory.backends.sqlite.worker import Worker, connect
+from tf_memory.backends.sqlite.writer import Writer
+from tf_memory.errors import CorruptError
+
+T = TypeVar("T")
+
+READERS = 3
+"""A slow sort or count must leave room for the page that the user is waiting for."""
+
+_SNAPSHOT = "immutable=1"
+
+
+class TenantFile:
+    """Construct it in a thread: it opens the file and checks its format."""
+
+    def __init__(self, path: Path, options: Options) -> None:
+        self.path = path = path.resolve()
+        self._name = str(path)
+        self.users = 0
+        self.trusted_until = 0.0
+        """Up to this monotonic time, point reads take the file to be `current`."""
+
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise CorruptError(f"{path} is not a regular file", "Check the path.")
+        wal = stat_or_none(f"{path}-wal")
+        self.writable = os.access(path, os.W_OK) and bool(wal or os.access(path.parent, os.W_OK))
+        if self.writable and not (wal and wal.st_size):
+            self._access = "mode=rw"  # unlike mode=ro, it takes its -wal and -shm away again
+        elif wal:
+            self._access = "mode=ro"  # it will not fold another program's WAL into the file
+        else:
+            self._access = _SNAPSHOT  # a -wal of ours could lock the owner out
+        self._identity = self._identify()
+
+        self.point = connect(path, self._access)
+        """For single rows, on the event loop: such a read is quicker than a hop to a thread."""
+        try:
+            _only_read(self.point)
+            schema.check(self.point)
+        except BaseException:
+            self.point.close()
+            raise
+        self._wal_inode: int | None = None
+        self._writer = Writer(path, durable=options.durable)
+        self._readers: list[Worker] = []
+        self._idle_readers: list[Worker] = []
+        self._reader_turns = asyncio.Semaphore(READERS)
+
+    @property
+    def is_snapshot(self) -> bool:
+        return self._access == _SNAPSHOT
+
+    def is_current(self) -> bool:
+        """False once the file was removed or replaced, or has moved on from our snapshot."""
+        return self._identify() == self._identity
+
+    async def start_reader(self, *, in_one_snapshot: bool = False) -> Worker:
+        """A connection of the caller's own, which the caller closes."""
+        prepare = _hold_snapshot if in_one_snapshot else _only_read
+        return await Worker.start(self.path, self._access, prepare)
+
+    async def query(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        async with self._reader_turns:
+            if self._idle_readers:
+                reader = self._idle_readers.pop()
+            else:
+                self._readers.append(reader := await self.start_reader())
+            try:
+                return await reader.query(job)
+            finally:
+                self._idle_readers.append(reader)
+
+    async def commit(self, commit: Commit) -> None:
+        if not self.writable:
+            raise faults.read_only(self.path)
+        await self._writer.commit(commit)
+        if self._wal_inode is None and (wal := stat_or_none(f"{self._name}-wal")):
+            self._wal_inode = wal.st_ino
+
+    async def close(self) -> None:
+        for reader in self._readers:
+            await reader.close()
+        if not self.is_snapshot and self._left_its_wal_behind():
+            await self._writer.empty_wal()
+        await asyncio.to_thread(self.point.close)
+        await self._writer.close()  # last, so that it can fold the WAL into the file
+
+    def _left_its_wal_behind(self) -> bool:
+        """Whether the file is gone while its WAL is there, for a successor to take for its own."""
+        with contextlib.suppress(OSError):
+            wal = os.stat(f"{self._name}-wal")
+            return not self.is_current() and wal.st_ino == self._wal_inode
+        return False
+
+    def _identify(self) -> tuple[object, ...] | None:
+        found = stat_or_none(self._name)
+        if found is None:
+            return None
+        if self._access != _SNAPSHOT:
+            return found.st_dev, found.st_ino
+        return found.st_ino, found.st_size, found.st_ctime_ns, os.path.exists(f"{self._name}-wal")
+
+
+def stat_or_none(path: str | Path) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def _only_read(db: sqlite3.Connection) -> None:
+    db.execute("PRAGMA query_only = ON")
+
+
+def _hold_snapshot(db: sqlite3.Connection) -> None:
+    _only_read(db)
+    db.execute("BEGIN")
+    schema.table_names(db)  # the snapshot starts with the first read

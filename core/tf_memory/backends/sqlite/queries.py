@@ -1,0 +1,178 @@
+"""The SQL that reads rows. A table that is not there is an empty one."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator
+from typing import Any
+
+from tf_memory.backends.query import NEVER, Count, Item, Order, Page, Query, decode_start
+from tf_memory.backends.sqlite.cells import CELL, bind_key, read_key, table_of, time_column
+from tf_memory.backends.sqlite.faults import is_missing_table
+from tf_memory.hosts.medea import EXPIRY_INDEX
+from tf_memory.rows import Ref, Row, Space, size_of, to_bytes, to_text
+
+_UPDATED, _EXPIRES = time_column("updated_at"), time_column("expires_at")
+_SIZE = "length(CAST(value AS BLOB))"
+_READ_MEMORY = (
+    f"SELECT value, {_UPDATED}, {_EXPIRES} FROM workflow_memory"
+    f" WHERE workflow_id = {CELL} AND key = {CELL}"
+)
+_READ_PLAIN = {
+    space: f"SELECT value, NULL, NULL FROM {table_of(space)} WHERE key = {CELL}"
+    for space in (Space.RECORDS, Space.JOURNAL)
+}
+# Up to here it is quicker to look at every row than at every expired row of the whole file.
+_FEW_ROWS = 5000
+_new_row = tuple.__new__
+
+
+def read(db: sqlite3.Connection, ref: Ref) -> Row | None:
+    scope, key = ref
+    try:
+        if isinstance(scope, str):
+            found = db.execute(_READ_MEMORY, bind_key(scope) + bind_key(key)).fetchall()
+        else:
+            found = db.execute(_READ_PLAIN[scope], bind_key(key)).fetchall()
+    except sqlite3.OperationalError as error:
+        if is_missing_table(error):
+            return None
+        raise
+    return _new_row(Row, found[0]) if found else None
+
+
+def scan(db: sqlite3.Connection, query: Query) -> Page:
+    timed = _has_times(query)
+    value = (
+        "value" if query.preview is None else f"substr(CAST(value AS BLOB), 1, {query.preview:d})"
+    )
+    about = "NULL, NULL" if query.preview is None else f"{_SIZE}, typeof(value) = 'blob'"
+    rest = f"workflow_id, {_UPDATED}, {_EXPIRES}" if timed else "NULL, NULL, NULL"
+    where, arguments = _conditions(query)
+    direction = " DESC" if query.reverse else ""
+    sql = (
+        f"SELECT key, {value}, {about}, {rest} FROM {table_of(query.scope)} WHERE {where}"
+        f" ORDER BY {', '.join(term + direction for term in _sort_terms(query))}"
+        f" LIMIT {query.limit:d}"
+    )
+
+    def item(columns: tuple[Any, ...]) -> Item:
+        key, value, size, blob, workflow, updated_at, expires_at = columns
+        if size is None:
+            value = value if value is not None else ""
+            size = size_of(value)
+        else:
+            value = decode_start(value or b"", size, blob=blob)
+        ref = Ref(query.scope if workflow is None else read_key(workflow), read_key(key))
+        return Item(ref, Row(value, updated_at, expires_at), size)
+
+    # An open cursor would pin its snapshot, and the host's WAL could not be reset.
+    with _table_optional(), contextlib.closing(db.execute(sql, arguments)) as cursor:
+        return query.fill(map(item, cursor))
+    return Page([], False)
+
+
+def count(db: sqlite3.Connection, query: Query, now: int) -> Count:
+    where, arguments = _conditions(query)
+    table = table_of(query.scope)
+    with _table_optional(), _one_snapshot(db):
+        (total,) = db.execute(f"SELECT count(*) FROM {table} WHERE {where}", arguments).fetchone()
+        if not total or not _has_times(query):
+            return Count(total)
+        source = table if total <= _FEW_ROWS else _by_expiry(db)
+        sql = f"SELECT count(*) FROM {source} WHERE {where} AND expires_at <= ?"
+        return Count(total, db.execute(sql, [*arguments, now]).fetchone()[0])
+    return Count()
+
+
+def census(db: sqlite3.Connection, now: int) -> dict[str, Count]:
+    with _table_optional(), _one_snapshot(db):
+        tally = "SELECT workflow_id, count(*) FROM {} GROUP BY workflow_id"
+        expired = dict(db.execute(tally.format(f"{_by_expiry(db)} WHERE expires_at <= ?"), (now,)))
+        totals = db.execute(tally.format("workflow_memory")).fetchall()
+        return {read_key(name): Count(total, expired.get(name, 0)) for name, total in totals}
+    return {}
+
+
+def workflows(db: sqlite3.Connection) -> list[str]:
+    """One index seek per workflow, where DISTINCT would walk every row."""
+    sql = """
+        WITH RECURSIVE found(id) AS (
+            SELECT min(workflow_id) FROM workflow_memory
+            UNION ALL
+            SELECT (SELECT min(workflow_id) FROM workflow_memory WHERE workflow_id > id)
+            FROM found WHERE id IS NOT NULL
+        ) SELECT id FROM found WHERE id IS NOT NULL"""
+    with _table_optional():
+        return [read_key(name) for (name,) in db.execute(sql)]
+    return []
+
+
+def _has_times(query: Query) -> bool:
+    return query.scope not in _READ_PLAIN
+
+
+def _sort_terms(query: Query) -> list[str]:
+    ranks = {Order.SIZE: _SIZE}
+    if _has_times(query):
+        ranks |= {Order.UPDATED: _UPDATED, Order.EXPIRES: f"coalesce({_EXPIRES}, {NEVER})"}
+    terms = ["workflow_id", "key"] if query.scope is Space.WORKFLOWS else ["key"]
+    return [ranks[query.order], *terms] if query.order in ranks else terms
+
+
+def _conditions(query: Query) -> tuple[str, list[Any]]:
+    """Key ranges and `instr`, because LIKE and GLOB have wildcards and stop at NUL."""
+    terms: list[str] = []
+    arguments: list[Any] = []
+
+    def require(term: str, *values: Any) -> None:
+        terms.append(term)
+        arguments.extend(values)
+
+    if isinstance(query.scope, str):
+        require(f"workflow_id = {CELL}", *bind_key(query.scope))
+    low, high = query.key_range()
+    require(f"key >= {CELL}", *bind_key(to_text(low)))
+    if high is not None:
+        require(f"key < {CELL}", *bind_key(to_text(high)))
+    holds = "instr(CAST(lower({}) AS BLOB), ?)"
+    if query.contains:
+        require(holds.format("key"), to_bytes(query.contains).lower())
+    if query.mentions:
+        needle = to_bytes(query.mentions).lower()
+        require(f"({holds.format('key')} OR {holds.format('value')})", needle, needle)
+    if query.expired_by is not None:
+        require("expires_at <= ?" if _has_times(query) else "? IS NULL", query.expired_by)
+    if (edge := query.after) is not None and not query.ranges_over_keys:
+        sorted_by = _sort_terms(query)
+        names = [edge.ref.workflow or "", edge.ref.key][-1 - (query.scope is Space.WORKFLOWS) :]
+        ranks = [edge.rank(query.order)] * (len(sorted_by) - len(names))
+        marks = ", ".join(["?"] * len(ranks) + [CELL] * len(names))
+        require(
+            f"({', '.join(sorted_by)}) {'<' if query.reverse else '>'} ({marks})",
+            *ranks,
+            *(part for name in names for part in bind_key(name)),
+        )
+    return " AND ".join(terms), arguments
+
+
+def _by_expiry(db: sqlite3.Connection) -> str:
+    indexed = db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (EXPIRY_INDEX,)).fetchall()
+    return f"workflow_memory INDEXED BY {EXPIRY_INDEX}" if indexed else "workflow_memory"
+
+
+@contextlib.contextmanager
+def _table_optional() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        if not is_missing_table(error):
+            raise
+
+
+@contextlib.contextmanager
+def _one_snapshot(db: sqlite3.Connection) -> Iterator[None]:
+    db.execute("BEGIN")
+    try:
+        yield
+    finally:
+        db.rollback()

@@ -1,0 +1,76 @@
+"""The tables of a tenant's file: the hosts' two, exactly, and our own `tfm_*`."""
+
+import sqlite3
+from typing import Final
+
+from tf_memory.errors import NewerFormatError, StorageError
+from tf_memory.hosts import medea, triggerfish
+from tf_memory.rows import Scope, Space
+
+FORMAT: Final = 1
+
+_OWN_TABLE = "CREATE TABLE IF NOT EXISTS {} (key TEXT PRIMARY KEY, value TEXT NOT NULL)"
+
+
+def table_names(db: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+
+
+def check(db: sqlite3.Connection) -> None:
+    """Refuse a file that this release could misread."""
+    found = _notes(db, table_names(db)).get("format", str(FORMAT))
+    if found != str(FORMAT):
+        raise NewerFormatError(found, FORMAT)
+    (encoding,) = db.execute("PRAGMA encoding").fetchone()
+    if encoding != "UTF-8":
+        raise StorageError(
+            f"The database keeps its text as {encoding}, which neither host writes",
+            "Dump it and load it into a new database, which will be UTF-8.",
+        )
+
+
+def host_of(db: sqlite3.Connection) -> str | None:
+    """The program that this file belongs to; None for one of our own."""
+    tables = table_names(db)
+    if "memory_meta" in tables:
+        return triggerfish.NAME
+    if "workflows" in tables:
+        return medea.NAME
+    if "created_by" in _notes(db, tables):
+        return None
+    if "kv" in tables:
+        return triggerfish.NAME
+    return medea.NAME if "workflow_memory" in tables else None
+
+
+def initialise(db: sqlite3.Connection) -> None:
+    """Set up a file that has no tables. Any other keeps its journal mode and its schema."""
+    if table_names(db):
+        return
+    db.execute("PRAGMA journal_mode = WAL")
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        if not table_names(db):
+            create(db, Space.WORKFLOWS)
+            create(db, Space.RECORDS)
+            _create_notes(db)
+            db.execute("INSERT INTO tfm_meta VALUES ('created_by', 'tf-memory')")
+
+
+def create(db: sqlite3.Connection, scope: Scope) -> None:
+    """Add the table of a scope, within the transaction of the first write that needs it."""
+    if scope is Space.JOURNAL:
+        _create_notes(db)
+        db.execute(_OWN_TABLE.format("tfm_journal"))
+    else:
+        for statement in triggerfish.SCHEMA if scope is Space.RECORDS else medea.SCHEMA:
+            db.execute(statement)
+
+
+def _create_notes(db: sqlite3.Connection) -> None:
+    db.execute(_OWN_TABLE.format("tfm_meta"))
+    db.execute("INSERT OR IGNORE INTO tfm_meta VALUES ('format', ?)", (str(FORMAT),))
+
+
+def _notes(db: sqlite3.Connection, tables: set[str]) -> dict[str, str]:
+    return dict(db.execute("SELECT key, value FROM tfm_meta")) if "tfm_meta" in tables else {}

@@ -1,0 +1,100 @@
+"""A connection with a thread of its own, which runs a whole job in one hop."""
+
+import asyncio
+import sqlite3
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import aiosqlite
+
+from tf_memory.backends.sqlite.layout import CREATING
+
+T = TypeVar("T")
+
+# No busy timeout: the backend retries instead, which can be cancelled and holds no thread.
+_SETTINGS: dict[str, Any] = {
+    "uri": True,
+    "timeout": 0,
+    "isolation_level": None,
+    "check_same_thread": False,
+}
+
+
+class _Connection(sqlite3.Connection):
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        with CREATING:
+            super().__init__(*arguments, **settings)
+        self.text_factory = lambda data: data.decode("utf-8", "surrogateescape")
+
+    def executescript(self, job: Any, /) -> Any:
+        """aiosqlite has no call for "run this on your thread", but passes this argument on."""
+        return job(self)
+
+
+def connect(path: Path, access: str) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.as_uri()}?{access}", factory=_Connection, **_SETTINGS)
+
+
+class Worker:
+    def __init__(self, thread: aiosqlite.Connection) -> None:
+        self._thread = thread
+        self.db: sqlite3.Connection
+        """For the event loop, only while the worker is `idle`."""
+        self._given = self._done = 0
+
+    @classmethod
+    async def start(cls, path: Path, access: str, prepare: Callable[[Any], object]) -> Self:
+        made: list[aiosqlite.Connection] = []
+        uri = f"{path.as_uri()}?{access}"
+        # A thread made by a daemon is one too, so a program that forgets close() still exits.
+        maker = threading.Thread(
+            target=lambda: made.append(aiosqlite.connect(uri, factory=_Connection, **_SETTINGS)),
+            daemon=True,
+        )
+        maker.start()
+        maker.join()
+        worker = cls(await made[0])
+        try:
+            worker.db = await worker.run(lambda db: db)
+            await worker.run(prepare)
+        except BaseException:
+            await worker.close()
+            raise
+        return worker
+
+    @property
+    def idle(self) -> bool:
+        return self._given == self._done
+
+    async def run(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        """If the caller is cancelled, a job that has started still runs to its end."""
+        results: list[T] = []
+        abandoned = False
+
+        def perform(db: sqlite3.Connection) -> None:
+            try:
+                if not abandoned:
+                    results.append(job(db))
+            finally:
+                self._done += 1
+
+        self._given += 1
+        try:
+            await self._thread.executescript(perform)
+        except asyncio.CancelledError:
+            abandoned = True
+            raise
+        return results[0]
+
+    async def query(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        """As `run`, for a job that only reads: cancelling stops it at once."""
+        try:
+            return await self.run(job)
+        except asyncio.CancelledError:
+            self.db.interrupt()
+            raise
+
+    async def close(self) -> None:
+        await self._thread.close()

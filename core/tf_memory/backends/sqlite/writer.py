@@ -1,0 +1,98 @@
+"""The one connection that writes to a tenant's file."""
+
+import contextlib
+import os
+import sqlite3
+from pathlib import Path
+
+from tf_memory.backends.protocol import Commit
+from tf_memory.backends.sqlite import schema, writes
+from tf_memory.backends.sqlite.worker import Worker
+from tf_memory.errors import UnknownOutcomeError
+from tf_memory.hosts import triggerfish
+
+_PAGE_BYTES = 4096
+_PAGES_BETWEEN_HOPS = 250
+_CHECKPOINT_PAGES = 1000  # SQLite's default
+
+
+class Writer:
+    """Commits on its thread, so that the event loop never waits for the disk.
+
+    A commit of one workflow key that is not durable syncs nothing, and takes less time than the
+    hop to a thread. It runs in place; now and then two go to the thread, to pay for the syncs of
+    a checkpoint and of the restart of the WAL that follows it.
+    """
+
+    def __init__(self, path: Path, *, durable: bool) -> None:
+        self._path = path
+        self._durable = durable
+        self._worker: Worker | None = None
+        self._syncs_after_unlock = False
+        self._may_run_in_place = False
+        self._checkpoints = True
+        self._pages_in_place = 0
+        self._hops_owed = 1
+
+    async def commit(self, commit: Commit) -> None:
+        if self._worker is None:
+            self._worker = await Worker.start(self._path, "mode=rw", self._prepare)
+        worker = self._worker
+        small = len(commit.refs) == 1 and isinstance(commit.refs[0].scope, str)
+        if self._may_run_in_place and small and not self._hops_owed and worker.idle:
+            self._commit_in_place(worker.db, commit)
+        else:
+            await worker.run(lambda db: self._commit_on_thread(db, commit))
+            self._hops_owed = max(0, self._hops_owed - 1)
+
+    async def empty_wal(self) -> None:
+        if self._worker is not None:
+            with contextlib.suppress(sqlite3.Error):
+                await self._worker.run(
+                    lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+                )
+
+    async def close(self) -> None:
+        if self._worker is not None:
+            await self._worker.close()
+
+    def _prepare(self, db: sqlite3.Connection) -> None:
+        schema.initialise(db)
+        in_wal = db.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+        # Triggerfish fails when it meets our lock, and FULL would hold that during the sync.
+        self._syncs_after_unlock = (
+            self._durable and in_wal and schema.host_of(db) == triggerfish.NAME
+        )
+        self._may_run_in_place = in_wal and not self._durable
+        full = not in_wal or (self._durable and not self._syncs_after_unlock)
+        db.execute(f"PRAGMA synchronous = {'FULL' if full else 'NORMAL'}")
+        db.execute("PRAGMA secure_delete = ON")  # what is erased must not linger in a free page
+
+    def _commit_in_place(self, db: sqlite3.Connection, commit: Commit) -> None:
+        if self._checkpoints:
+            self._allow_checkpoints(db, False)
+        for row in writes.apply(db, commit).values():
+            self._pages_in_place += 1 + (0 if row is None else len(row.value) // _PAGE_BYTES)
+        if self._pages_in_place >= _PAGES_BETWEEN_HOPS:
+            self._pages_in_place, self._hops_owed = 0, 2
+
+    def _commit_on_thread(self, db: sqlite3.Connection, commit: Commit) -> None:
+        if not self._checkpoints:
+            self._allow_checkpoints(db, True)
+        if writes.apply(db, commit) and self._syncs_after_unlock:
+            self._sync_wal()
+
+    def _allow_checkpoints(self, db: sqlite3.Connection, allowed: bool) -> None:
+        db.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES if allowed else 0}")
+        self._checkpoints = allowed
+
+    def _sync_wal(self) -> None:
+        # SQLite locks the database and the -shm file, never the WAL, so this close drops no lock.
+        try:
+            with open(f"{self._path}-wal", "r+b", buffering=0) as wal:
+                os.fsync(wal.fileno())
+        except OSError as error:
+            raise UnknownOutcomeError(
+                f"The change is in {self._path}, but may not survive a power cut: {error.strerror}",
+                "Check the disk, and read the key before you repeat the change.",
+            ) from error

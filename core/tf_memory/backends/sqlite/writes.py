@@ -1,0 +1,86 @@
+"""One whole write transaction, from taking the lock to letting it go."""
+
+import sqlite3
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+from tf_memory.backends.protocol import PREFIX_ROWS, Commit
+from tf_memory.backends.query import Query
+from tf_memory.backends.sqlite import queries, schema
+from tf_memory.backends.sqlite.cells import CELL, bind_key, bind_value, table_of, time_column
+from tf_memory.backends.sqlite.faults import is_missing_table
+from tf_memory.hosts.triggerfish_search import SearchIndex
+from tf_memory.rows import Ref, Row, Rows, Scope, Space
+
+# An expiry that is kept stays in the very form that its writer gave it.
+_PUT_MEMORY = f"""
+    INSERT INTO workflow_memory (workflow_id, key, value, updated_at, expires_at)
+    VALUES ({CELL}, {CELL}, {CELL}, ?, ?)
+    ON CONFLICT (workflow_id, key) DO UPDATE
+    SET value = excluded.value, updated_at = excluded.updated_at, expires_at = CASE
+        WHEN {time_column("expires_at")} = excluded.expires_at THEN expires_at
+        ELSE excluded.expires_at END"""
+_DELETE_MEMORY = f"DELETE FROM workflow_memory WHERE workflow_id = {CELL} AND key = {CELL}"
+_PUT = {
+    space: f"INSERT INTO {table_of(space)} (key, value) VALUES ({CELL}, {CELL})"
+    " ON CONFLICT (key) DO UPDATE SET value = excluded.value"
+    for space in (Space.RECORDS, Space.JOURNAL)
+}
+_DELETE = {space: f"DELETE FROM {table_of(space)} WHERE key = {CELL}" for space in _PUT}
+
+
+def apply(db: sqlite3.Connection, commit: Commit) -> Rows:
+    """Raises at once if another program has the lock. Gives what was written."""
+    db.execute("BEGIN IMMEDIATE")
+    try:
+        rows = {ref: queries.read(db, ref) for ref in commit.refs}
+        search = SearchIndex.concerned(db, rows)
+        for prefix in commit.prefixes:
+            rows = _read_prefix(db, prefix) | rows
+        writes = commit.decide(rows)
+        _write(db, writes)
+        if search is not None:
+            search.follow(writes)
+        db.execute("COMMIT")
+    except BaseException:
+        db.rollback()
+        raise
+    return writes
+
+
+def _read_prefix(db: sqlite3.Connection, prefix: Ref) -> dict[Ref, Row | None]:
+    rows: dict[Ref, Row | None] = {}
+    query = Query(prefix.scope, prefix.key)
+    while len(rows) < PREFIX_ROWS:
+        page = queries.scan(db, replace(query, limit=PREFIX_ROWS - len(rows)))
+        rows.update((item.ref, item.row) for item in page.items)
+        if not page.more:
+            break
+        query = query.following(page)
+    return rows
+
+
+def _write(db: sqlite3.Connection, writes: Rows) -> None:
+    statements: dict[tuple[str, Scope], list[tuple[Any, ...]]] = defaultdict(list)
+    for (scope, key), row in writes.items():
+        if isinstance(scope, str):
+            address = bind_key(scope) + bind_key(key)
+            if row is None:
+                statements[_DELETE_MEMORY, Space.WORKFLOWS].append(address)
+            else:
+                statements[_PUT_MEMORY, Space.WORKFLOWS].append(
+                    address + bind_value(row.value) + row[1:]
+                )
+        elif row is None:
+            statements[_DELETE[scope], scope].append(bind_key(key))
+        else:
+            statements[_PUT[scope], scope].append(bind_key(key) + bind_value(row.value))
+    for (sql, scope), arguments in statements.items():
+        try:
+            db.executemany(sql, arguments)
+        except sqlite3.OperationalError as error:
+            if not is_missing_table(error):
+                raise
+            schema.create(db, scope)
+            db.executemany(sql, arguments)

@@ -1,0 +1,192 @@
+"""The one path that every write takes.
+
+Operations that are waiting together share one commit. There is no timer: a commit takes what is
+queued when the one before it ends. Operations are pure, so one that fails just adds no writes.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Hashable
+from typing import Any, NamedTuple, TypeVar
+
+from tf_memory.backends.protocol import Backend, Commit
+from tf_memory.errors import (
+    BusyError,
+    ClosedError,
+    ReadOnlyError,
+    StoreError,
+    UnknownOutcomeError,
+    UnreachableError,
+    UnsupportedError,
+)
+from tf_memory.operations import Operation
+from tf_memory.rows import Ref, Row, Rows
+from tf_memory.times import Clock
+
+T = TypeVar("T")
+
+_ROWS_PER_COMMIT = 256
+
+
+class _Call(NamedTuple):
+    operation: Operation[Any]
+    wait: bool
+    future: asyncio.Future[Any]
+
+
+class _Batch:
+    """Calls that share a commit, and what came of each when they were last decided."""
+
+    def __init__(self, calls: list[_Call], clock: Clock) -> None:
+        self.calls = calls
+        self.results: list[Any] = []
+        self._clock = clock
+
+    def as_commit(self) -> Commit:
+        operations = [call.operation for call in self.calls]
+        if len(operations) == 1:
+            refs, prefixes = operations[0].refs, operations[0].prefixes
+        else:
+            refs = list({ref: None for operation in operations for ref in operation.refs})
+            prefixes = [prefix for operation in operations for prefix in operation.prefixes]
+        return Commit(refs, self._decide, prefixes, self.calls[0].wait)
+
+    def _decide(self, rows: dict[Ref, Row | None]) -> Rows:
+        now = int(self._clock())
+        writes: dict[Ref, Row | None] = {}
+        results = self.results = []
+        for operation, _, future in self.calls:
+            result = None
+            if not future.cancelled():
+                try:
+                    written, result = operation.decide(rows, now)
+                except Exception as error:  # raised to the caller whose operation it is
+                    result = error
+                else:
+                    rows.update(written)
+                    writes.update(written)
+            results.append(result)
+        return writes
+
+
+class Committer:
+    """Queues the operations of a store and commits them in order."""
+
+    def __init__(self, backend: Backend, clock: Clock, *, read_only: bool) -> None:
+        self.backend = backend
+        self.clock = clock
+        self.read_only = read_only
+        self.closed = False
+        self.chores: set[asyncio.Task[None]] = set()
+        """Optional background work, which `close` cancels."""
+        self._lanes: dict[Hashable, deque[_Call]] = {}
+        self._drains: set[asyncio.Task[None]] = set()
+
+    def submit(self, tenant: str, operation: Operation[T], wait: bool = True) -> asyncio.Future[T]:
+        """Queue an operation. If the future is cancelled it is applied whole or not at all."""
+        if self.closed or self.read_only:
+            self.require_writable(tenant, operation.refs[0])
+        loop = asyncio.get_running_loop()
+        # Without multi-key commits, only the calls on one key can share one.
+        name = tenant if self.backend.atomic else (tenant, operation.refs[0])
+        lane = self._lanes.get(name)
+        if lane is None:
+            lane = self._lanes[name] = deque()
+            self._drains.add(loop.create_task(self._drain(tenant, name, lane)))
+        future: asyncio.Future[T] = loop.create_future()
+        lane.append(_Call(operation, wait, future))
+        return future
+
+    def backlog(self, tenant: str) -> int | None:
+        """How many calls are queued behind the commit under way; None if there is none."""
+        lane = self._lanes.get(tenant)
+        return None if lane is None else len(lane)
+
+    def require_open(self) -> None:
+        if self.closed:
+            raise ClosedError("The store is closed", "Open it again.")
+
+    def require_writable(self, tenant: str, ref: Ref | None = None) -> None:
+        self.require_open()
+        if self.read_only:
+            hint = "Open it without read-only mode to change it."
+            raise ReadOnlyError("The store is open read-only", hint).at(tenant, ref)
+
+    def require_atomic(self, tenant: str, keys: int) -> None:
+        if keys > 1 and not self.backend.atomic:
+            raise UnsupportedError(
+                f"{self.backend.location} cannot run a transaction over several keys",
+                "Keep what changes together under one key, or use SQLite or PostgreSQL.",
+            ).at(tenant)
+
+    async def close(self) -> None:
+        """Finish what was submitted, then close the backend."""
+        self.closed = True
+        for chore in self.chores:
+            chore.cancel()
+        if pending := self.chores | self._drains:
+            await asyncio.wait(pending)
+        await self.backend.close()
+
+    async def _drain(self, tenant: str, name: Hashable, lane: deque[_Call]) -> None:
+        calls: list[_Call] = []
+        try:
+            while lane:
+                calls = _take(lane)
+                behind = len(lane)
+                failure = await self._commit(tenant, calls)
+                if isinstance(failure, BusyError | UnreachableError) and calls[0].wait:
+                    # These have waited out the same timeout; another each would have no bound.
+                    _fail(tenant, [lane.popleft() for _ in range(behind)], failure)
+        except BaseException:
+            for call in (*calls, *lane):
+                call.future.cancel()
+            raise
+        finally:
+            del self._lanes[name]
+            self._drains.discard(asyncio.current_task())
+
+    async def _commit(self, tenant: str, calls: list[_Call]) -> Exception | None:
+        batch = _Batch(calls, self.clock)
+        try:
+            await self.backend.commit(tenant, batch.as_commit())
+        except (BusyError, UnreachableError, UnknownOutcomeError) as error:
+            _fail(tenant, calls, error)
+            return error
+        except StoreError as error:
+            if len(calls) == 1:
+                _fail(tenant, calls, error)
+                return error
+            # One row may be to blame, so each call gets a commit of its own.
+            for done, call in enumerate(calls, 1):
+                failure = await self._commit(tenant, [call])
+                if isinstance(failure, BusyError | UnreachableError):
+                    _fail(tenant, calls[done:], failure)
+                    return failure
+        except Exception as error:  # a bug, or the caller's clock: no call may be left waiting
+            _fail(tenant, calls, error)
+        else:
+            for call, result in zip(calls, batch.results, strict=True):
+                if isinstance(result, Exception):
+                    _fail(tenant, [call], result)
+                elif not call.future.done():
+                    call.future.set_result(result)
+        return None
+
+
+def _take(lane: deque[_Call]) -> list[_Call]:
+    calls = [lane.popleft()]
+    rows = len(calls[0].operation.refs)
+    while lane and lane[0].wait == calls[0].wait:
+        rows += len(lane[0].operation.refs)
+        if rows > _ROWS_PER_COMMIT:
+            break
+        calls.append(lane.popleft())
+    return calls
+
+
+def _fail(tenant: str, calls: list[_Call], error: Exception) -> None:
+    for operation, _, future in calls:
+        if not future.done():
+            ref = operation.refs[0]
+            future.set_exception(error.at(tenant, ref) if isinstance(error, StoreError) else error)

@@ -1,0 +1,125 @@
+"""One tenant's way to its backend, on which every handle is built."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, TypeVar
+
+from tf_memory import operations
+from tf_memory.backends.query import Count, Item, Page, Query
+from tf_memory.commits import Committer
+from tf_memory.errors import StoreError
+from tf_memory.operations import Operation
+from tf_memory.rows import Ref, Row
+
+T = TypeVar("T")
+
+BATCH_ROWS = 200
+"""Bulk work takes the write lock for this many keys at a time."""
+
+REQUESTS_AT_ONCE = 16
+"""How many keys of a batch are in flight on a backend that commits one at a time."""
+
+_PAUSE_SECONDS = 0.002
+_LONGEST_BACKLOG = 1000
+
+
+class Gateway:
+    def __init__(self, committer: Committer, tenant: str) -> None:
+        self.committer = committer
+        self.backend = committer.backend
+        self.tenant = tenant
+
+    def now(self) -> int:
+        return int(self.committer.clock())
+
+    @contextlib.contextmanager
+    def naming(self, ref: Ref | None = None) -> Iterator[None]:
+        """Refuse a closed store, and make errors say on which tenant and key they happened."""
+        try:
+            self.committer.require_open()
+            yield
+        except StoreError as error:
+            raise error.at(self.tenant, ref) from error.__cause__
+
+    async def read(self, ref: Ref) -> Row | None:
+        """The stored row, expired or not."""
+        try:  # as `naming`, which would double the cost of a read
+            self.committer.require_open()
+            return await self.backend.read(self.tenant, ref)
+        except StoreError as error:
+            raise error.at(self.tenant, ref) from error.__cause__
+
+    async def scan(self, query: Query) -> Page:
+        with self.naming():
+            return await self.backend.scan(self.tenant, query)
+
+    async def pages(self, query: Query) -> AsyncIterator[list[Item]]:
+        """Every match, page by page. Nothing is held open in between."""
+        while (page := await self.scan(query)).items:
+            yield page.items
+            if not page.more:
+                return
+            query = query.following(page)
+
+    async def count(self, query: Query) -> Count:
+        with self.naming():
+            return await self.backend.count(self.tenant, query, self.now())
+
+    def commit(self, operation: Operation[T]) -> Awaitable[T]:
+        return self.committer.submit(self.tenant, operation)
+
+    async def commit_each(self, steps: Sequence[Operation[T]], *, wait: bool = True) -> list[T]:
+        """One batch of bulk work: in one commit where the backend can, else key by key."""
+        if not steps:
+            return []
+        submit = self.committer.submit
+        if not self.backend.atomic:
+            results = []
+            for some in chunks(steps, REQUESTS_AT_ONCE):
+                results += await all_of(submit(self.tenant, step, wait) for step in some)
+            return results
+        return await submit(self.tenant, operations.together(steps), wait)
+
+    async def pause(self) -> None:
+        """Between two batches: leave the lock free long enough for a waiting program to get it."""
+        await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def clean_up(self, expired: Sequence[Ref]) -> None:
+        """Remove expired rows that a read met, without making the read wait for a lock or fail."""
+        committer = self.committer
+        backlog = committer.backlog(self.tenant)
+        if committer.read_only or committer.closed or len(committer.chores) > _LONGEST_BACKLOG:
+            return
+        if backlog is None and not self.backend.remote:
+            await self.sweep(expired[:BATCH_ROWS])
+            expired = expired[BATCH_ROWS:]
+        if expired:
+            chore = asyncio.create_task(self.sweep(expired))
+            committer.chores.add(chore)
+            chore.add_done_callback(committer.chores.discard)
+            await asyncio.sleep(0)  # so that it is queued before the caller's next write
+
+    async def sweep(self, expired: Sequence[Ref]) -> None:
+        """Remove these rows if they are still expired. What cannot go now goes another time."""
+        with contextlib.suppress(StoreError):
+            for done, refs in enumerate(chunks(expired, BATCH_ROWS)):
+                if done:
+                    await self.pause()
+                await self.commit_each([operations.delete_if_expired(r) for r in refs], wait=False)
+
+
+def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    rest = iter(items)
+    while chunk := list(islice(rest, size)):
+        yield chunk
+
+
+async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
+    """As `asyncio.gather`, but nothing is still running when the first error is raised."""
+    results: list[Any] = await asyncio.gather(*work, return_exceptions=True)
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return results

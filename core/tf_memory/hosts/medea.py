@@ -1,0 +1,58 @@
+"""Medea's files: the memory table, and the two tables that say what its workflows are doing."""
+
+import contextlib
+import sqlite3
+from typing import Final
+
+from tf_memory.backends.protocol import Run
+from tf_memory.errors import InputError
+from tf_memory.rows import to_text
+from tf_memory.times import parse_time, to_ms
+
+NAME: Final = "medea"
+FILE_NAMES: Final = ("medea.sqlite", "flowforge.sqlite", "flowforge.db")
+EXPIRY_INDEX: Final = "idx_workflow_memory_expires"
+SCHEMA: Final = (
+    "CREATE TABLE IF NOT EXISTS workflow_memory (workflow_id TEXT NOT NULL, key TEXT NOT NULL,"
+    " value TEXT NOT NULL, updated_at INTEGER NOT NULL, expires_at INTEGER,"
+    " PRIMARY KEY (workflow_id, key))",
+    f"CREATE INDEX IF NOT EXISTS {EXPIRY_INDEX} ON workflow_memory(expires_at)"
+    " WHERE expires_at IS NOT NULL",
+)
+
+_ACTIVE = "status IN ('pending', 'running', 'recovering', 'paused')"
+_RUN_COLUMNS = "CAST(workflow_id AS TEXT), CAST(status AS TEXT), started_at, ended_at"
+
+
+def read_names(db: sqlite3.Connection) -> dict[str, str] | None:
+    if not _has(db, "workflows", {"id", "name"}):
+        return None
+    found = db.execute("SELECT CAST(id AS TEXT), CAST(name AS TEXT) FROM workflows")
+    return {workflow: name or workflow for workflow, name in found if workflow is not None}
+
+
+def read_runs(db: sqlite3.Connection) -> dict[str, list[Run]]:
+    """By workflow, its active runs and the one that started last of those that have ended."""
+    runs: dict[str, list[Run]] = {}
+    if not _has(db, "runs", {"workflow_id", "status", "started_at", "ended_at"}):
+        return runs
+    for workflow, status, started, ended, active, _ in db.execute(
+        f"SELECT {_RUN_COLUMNS}, 1, NULL FROM runs WHERE {_ACTIVE} UNION ALL"
+        f" SELECT {_RUN_COLUMNS}, 0, max(started_at) FROM runs WHERE NOT {_ACTIVE}"
+        " GROUP BY workflow_id"
+    ):
+        runs.setdefault(workflow, []).append(Run(status, bool(active), _ms(started), _ms(ended)))
+    return runs
+
+
+def _has(db: sqlite3.Connection, table: str, columns: set[str]) -> bool:
+    return columns <= {
+        name for (name,) in db.execute("SELECT name FROM pragma_table_info(?)", (table,))
+    }
+
+
+def _ms(stored: object) -> int | None:
+    if isinstance(stored, str | bytes):
+        with contextlib.suppress(InputError):
+            return to_ms(parse_time(to_text(stored)))
+    return None

@@ -1,0 +1,25 @@
+"""Triggerfish's files: where they are, and the table that holds its records."""
+
+import os
+from pathlib import Path
+from typing import Final
+
+NAME: Final = "triggerfish"
+FILE_NAME: Final = "triggerfish.db"
+SCHEMA: Final = ("CREATE TABLE IF NOT EXISTS kv (key TEXT PRIMARY KEY, value TEXT NOT NULL)",)
+
+DOCKER_MARK = Path("/.dockerenv")
+DOCKER_BASE = Path("/data")
+
+
+def base_folder() -> Path:
+    """The folder that Triggerfish would use in this environment."""
+    if chosen := os.environ.get("TRIGGERFISH_DATA_DIR"):
+        return Path(chosen).absolute()  # absolute, so that a "~" stays literal as it does there
+    if os.environ.get("TRIGGERFISH_DOCKER") in ("true", "1") or DOCKER_MARK.exists():
+        return DOCKER_BASE
+    return Path(os.environ.get("HOME") or os.environ.get("USERPROFILE") or ".", ".triggerfish")
+
+
+def database_path() -> Path:
+    return base_folder() / "data" / FILE_NAME

@@ -1,0 +1,94 @@
+"""Triggerfish mirrors its `memory:` records in two search tables, and searches only those."""
+
+import json
+import re
+import sqlite3
+from typing import Self
+
+from tf_memory.rows import Ref, Row, Rows, Space, UnindexedRow, is_unicode
+
+_KEY = re.compile(r"memory:(.+?):(PUBLIC|INTERNAL|CONFIDENTIAL|RESTRICTED):(.*)", re.DOTALL)
+_SAME_MEMORY = "agent_id = ? AND classification = ? AND key = ?"
+_HAS_A_WORD = re.compile(r"[^\0A-Za-z0-9]*+[A-Za-z0-9][^\0]*+")
+
+
+class SearchIndex:
+    """Keeps the search rows in step with the memories of one transaction."""
+
+    def __init__(self, db: sqlite3.Connection, memories: dict[Ref, tuple[str, ...]]) -> None:
+        self._db = db
+        self._memories = memories
+        self._unindexed: set[Ref] = set()
+
+    @classmethod
+    def concerned(cls, db: sqlite3.Connection, rows: dict[Ref, Row | None]) -> Self | None:
+        """None unless these rows hold a memory and the file has the tables.
+
+        A scheduler session saves memories without search rows. Those become `UnindexedRow`s in
+        `rows`, so that neither an edit nor the undo of a delete makes them searchable.
+        """
+        memories = {
+            ref: found.groups()
+            for ref in rows
+            if ref.scope is Space.RECORDS and is_unicode(ref.key) and (found := _KEY.match(ref.key))
+        }
+        tables = "SELECT count(*) FROM sqlite_master WHERE name IN ('memory_meta', 'memory_fts')"
+        if not memories or db.execute(tables).fetchall() != [(2,)]:
+            return None
+        index = cls(db, memories)
+        for ref, memory in memories.items():
+            row = rows[ref]
+            indexed = db.execute(f"SELECT 1 FROM memory_meta WHERE {_SAME_MEMORY}", memory)
+            if not indexed.fetchall() and row is not None and _searchable_text(row):
+                index._unindexed.add(ref)
+                rows[ref] = UnindexedRow(*row)
+        return index
+
+    def follow(self, writes: Rows) -> None:
+        for ref, memory in self._memories.items():
+            if ref not in writes:
+                continue
+            self._remove(memory)
+            row = writes[ref]
+            if row is None or isinstance(row, UnindexedRow) or ref in self._unindexed:
+                continue
+            if text := _searchable_text(row):
+                self._db.execute(
+                    "INSERT INTO memory_fts (agent_id, classification, key, content, tags)"
+                    " VALUES (?, ?, ?, ?, ?)",
+                    (*memory, *text),
+                )
+                self._db.execute(
+                    "INSERT INTO memory_meta (agent_id, classification, key, record_json)"
+                    " VALUES (?, ?, ?, ?)",
+                    (*memory, row.value),
+                )
+
+    def _remove(self, memory: tuple[str, ...]) -> None:
+        self._db.execute(f"DELETE FROM memory_meta WHERE {_SAME_MEMORY}", memory)
+        sql, name = f"DELETE FROM memory_fts WHERE {_SAME_MEMORY}", memory[2]
+        if _HAS_A_WORD.fullmatch(name):
+            # Without a MATCH, FTS5 reads every memory while we hold the lock.
+            phrase = name.replace('"', '""')
+            self._db.execute(f"{sql} AND memory_fts MATCH ?", (*memory, f'key : "{phrase}"'))
+        else:
+            self._db.execute(sql, memory)
+
+
+def _searchable_text(row: Row) -> tuple[str, str] | None:
+    """The content and tags of a memory; None if it is soft-deleted, or is none."""
+    if not is_unicode(row.value):
+        return None
+    try:
+        record = json.loads(row.value)  # unlike orjson, it takes the half pairs that JS writes
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(record, dict) or record.get("expired"):
+        return None
+    content, tags = record.get("content"), record.get("tags", [])
+    if not isinstance(content, str) or not isinstance(tags, list):
+        return None
+    content, words = (
+        text.encode(errors="replace").decode() for text in (content, " ".join(map(str, tags)))
+    )
+    return content, words

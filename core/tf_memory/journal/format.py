@@ -1,0 +1,176 @@
+"""The journal's rows. docs/formats.md describes them; changing one needs a new format version."""
+
+import enum
+import hashlib
+from dataclasses import dataclass
+from typing import Any, Final, Self
+
+import msgspec
+import orjson
+
+from tf_memory.errors import CorruptError
+from tf_memory.exact import cell_fields, read_cell
+from tf_memory.rows import Ref, Row, Space, UnindexedRow, scope_of, to_bytes
+from tf_memory.times import DAY, YEAR
+
+VALUES_KEPT_MS: Final = 7 * DAY
+ENTRIES_KEPT_MS: Final = YEAR
+
+HEAD: Final = Ref(Space.JOURNAL, "head")
+ENTRIES: Final = "e:"
+INDEX: Final = "k:"
+DUE: Final = "due:"
+
+_DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
+_ID_WIDTH = 10
+
+
+class Detail(enum.Enum):
+    """How much an entry keeps."""
+
+    VALUES = "values"
+    KEYS = "keys"
+    COUNT = "count"
+
+
+@dataclass(frozen=True, slots=True)
+class JournalEntry:
+    """One change by one actor, to one key or to many."""
+
+    id: str
+    at: int
+    """Epoch milliseconds."""
+    actor: str
+    action: str
+    reason: str | None = None
+    summary: str | None = None
+    detail: Detail = Detail.VALUES
+    count: int = 0
+    """How many keys it changed."""
+    undoes: str | None = None
+    undone_by: str | None = None
+    confirmed: bool = True
+    """False if the intent was recorded, on a backend without transactions, but not its result."""
+
+    def has_values(self, now: int) -> bool:
+        return self.detail is Detail.VALUES and now < self.at + VALUES_KEPT_MS
+
+    def to_row(self) -> Row:
+        return Row(msgspec.json.encode(self).decode())
+
+    @classmethod
+    def from_row(cls, row: Row) -> Self:
+        try:
+            return msgspec.json.decode(to_bytes(row.value), type=cls)
+        except ValueError as error:
+            raise _damaged(error) from None
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What an entry did to one key."""
+
+    ref: Ref
+    effect: str
+    """`created`, `changed` or `deleted`."""
+    before: Row | None
+    after: Row | None
+    has_values: bool = True
+    """If not, they were erased or have aged out, and `before` and `after` are None."""
+    confirmed: bool = True
+
+    @classmethod
+    def between(cls, ref: Ref, before: Row | None, after: Row | None) -> Self:
+        effect = "deleted" if after is None else "created" if before is None else "changed"
+        return cls(ref, effect, before, after)
+
+    def without_values(self) -> "Change":
+        return Change(self.ref, self.effect, None, None, False, self.confirmed)
+
+    def to_row(self) -> Row:
+        document = cell_fields("workflow", self.ref.workflow) | cell_fields("key", self.ref.key)
+        document |= {"effect": self.effect, "confirmed": self.confirmed}
+        if self.has_values:
+            document |= {"before": _row_fields(self.before), "after": _row_fields(self.after)}
+        return Row(orjson.dumps(document).decode())
+
+    @classmethod
+    def from_row(cls, row: Row) -> Self:
+        try:
+            document = orjson.loads(to_bytes(row.value))
+            ref = Ref(scope_of(read_cell("workflow", document)), read_cell("key", document))
+            before, after = (_read_row(document.get(side)) for side in ("before", "after"))
+            has_values = "before" in document
+            return cls(ref, document["effect"], before, after, has_values, document["confirmed"])
+        except (ValueError, KeyError, AttributeError) as error:
+            raise _damaged(error) from None
+
+
+def next_id(head: Row | None, now: int) -> str:
+    """Ids rise, and follow the clock so that the journals of two copies of a tenant can merge."""
+    number = max(now, 1 if head is None else int(str(head.value), 36) + 1)
+    digits = ""
+    while number:
+        number, digit = divmod(number, 36)
+        digits = _DIGITS[digit] + digits
+    return digits
+
+
+def entry_ref(id: str) -> Ref:
+    return Ref(Space.JOURNAL, f"{ENTRIES}{id:0>{_ID_WIDTH}}")
+
+
+def changes_prefix(id: str) -> str:
+    return f"c:{id:0>{_ID_WIDTH}}:"
+
+
+def index_prefix(ref: Ref) -> str:
+    """Where the changes of one key are indexed. A hash, so that any key fits and ends clearly."""
+    workflow = b"" if ref.workflow is None else to_bytes(ref.workflow)
+    name = b"%d %d %b%b" % (ref.workflow is None, len(workflow), workflow, to_bytes(ref.key))
+    return f"{INDEX}{hashlib.blake2b(name, digest_size=12).hexdigest()}:"
+
+
+def index_ref(id: str, ref: Ref) -> Ref:
+    return Ref(Space.JOURNAL, f"{index_prefix(ref)}{id:0>{_ID_WIDTH}}")
+
+
+def change_ref(id: str, number: int) -> Ref:
+    return Ref(Space.JOURNAL, f"{changes_prefix(id)}{number:010d}")
+
+
+def change_rows(id: str, number: int, change: Change) -> dict[Ref, Row]:
+    """A change, and the index row that leads to it from its key."""
+    place = change_ref(id, number)
+    return {place: change.to_row(), index_ref(id, change.ref): Row(place.key)}
+
+
+def due_key(at: int, stage: str = "", id: str = "") -> str:
+    return f"{DUE}{max(at, 0):015d}:{stage}:{id}"
+
+
+def due_rows(entry: JournalEntry) -> dict[Ref, Row]:
+    """Reminders to age an entry out. Each holds the key of the last change that was dealt with."""
+    keys = [due_key(entry.at + ENTRIES_KEPT_MS, "entry", entry.id)]
+    if entry.detail is Detail.VALUES:
+        keys.append(due_key(entry.at + VALUES_KEPT_MS, "values", entry.id))
+    return {Ref(Space.JOURNAL, key): Row("") for key in keys}
+
+
+def _row_fields(row: Row | None) -> dict[str, Any] | None:
+    if row is None:
+        return None
+    fields = cell_fields("value", row.value)
+    fields |= {"updated_at": row.updated_at, "expires_at": row.expires_at}
+    return fields | {"unindexed": True} if isinstance(row, UnindexedRow) else fields
+
+
+def _read_row(fields: dict[str, Any] | None) -> Row | None:
+    if fields is None:
+        return None
+    kind = UnindexedRow if fields.get("unindexed") else Row
+    return kind(read_cell("value", fields), fields["updated_at"], fields["expires_at"])
+
+
+def _damaged(error: Exception) -> CorruptError:
+    return CorruptError(f"A row of the journal is damaged: {error}", "Restore it from a backup.")

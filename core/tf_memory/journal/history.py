@@ -1,0 +1,80 @@
+"""Reading the journal. What is past its age is left out, whether or not it was removed yet."""
+
+from collections.abc import AsyncIterator
+
+from tf_memory.backends.query import Query, whole_item
+from tf_memory.errors import NotFoundError, quoted
+from tf_memory.gateway import BATCH_ROWS, Gateway
+from tf_memory.journal import format
+from tf_memory.journal.format import Change, JournalEntry
+from tf_memory.operations import check_key
+from tf_memory.rows import Ref, Row, Space, scope_of, to_text
+
+_ENTRIES_PER_PAGE = 50
+
+
+class Journal:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+
+    async def entries(self, *, before: str | None = None) -> AsyncIterator[JournalEntry]:
+        """The tenant's entries, newest first; with `before`, those older than that id."""
+        after = None if before is None else whole_item(format.entry_ref(before), Row(""))
+        query = Query(
+            Space.JOURNAL, format.ENTRIES, reverse=True, after=after, limit=_ENTRIES_PER_PAGE
+        )
+        async for items in self._gateway.pages(query):
+            for item in items:
+                if entry := self._unless_aged(item.row):
+                    yield entry
+
+    async def entry(self, id: str) -> JournalEntry:
+        with self._gateway.naming():
+            check_key(id)
+            entry = self._unless_aged(await self._gateway.read(format.entry_ref(id.lower())))
+            if entry is None:
+                raise NotFoundError(
+                    f"The journal has no change {quoted(id)}", "Its history lists the ids."
+                )
+        return entry
+
+    async def changes(self, entry: JournalEntry) -> AsyncIterator[Change]:
+        """What an entry did, key by key."""
+        query = Query(Space.JOURNAL, format.changes_prefix(entry.id), limit=BATCH_ROWS)
+        async for items in self._gateway.pages(query):
+            for item in items:
+                yield self._change(entry, item.row)
+
+    async def of_key(
+        self, workflow: str | None, key: str
+    ) -> AsyncIterator[tuple[JournalEntry, Change]]:
+        """The changes of one key, newest first. With no workflow the key is a record's."""
+        with self._gateway.naming():
+            check_key(key)
+        prefix = format.index_prefix(Ref(scope_of(workflow), key))
+        query = Query(Space.JOURNAL, prefix, reverse=True, limit=_ENTRIES_PER_PAGE)
+        async for items in self._gateway.pages(query):
+            for ref, index, _ in items:
+                head = await self._gateway.read(format.entry_ref(ref.key.removeprefix(prefix)))
+                row = await self._gateway.read(Ref(Space.JOURNAL, to_text(index.value)))
+                if (entry := self._unless_aged(head)) and row:
+                    yield entry, self._change(entry, row)
+
+    async def latest(self, actor: str) -> JournalEntry | None:
+        """What "undo" means to this actor: undoing again and again walks back in time."""
+        async for entry in self.entries():
+            if entry.actor == actor and not entry.undone_by and not entry.undoes:
+                return entry
+        return None
+
+    def _unless_aged(self, row: Row | None) -> JournalEntry | None:
+        if row is None:
+            return None
+        with self._gateway.naming():
+            entry = JournalEntry.from_row(row)
+        return entry if self._gateway.now() < entry.at + format.ENTRIES_KEPT_MS else None
+
+    def _change(self, entry: JournalEntry, row: Row) -> Change:
+        with self._gateway.naming():
+            change = Change.from_row(row)
+        return change if entry.has_values(self._gateway.now()) else change.without_values()

@@ -1,0 +1,101 @@
+"""Writing the journal: in the same commit as the change."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from tf_memory import operations
+from tf_memory.errors import InputError, quoted
+from tf_memory.gateway import Gateway
+from tf_memory.journal import format, upkeep
+from tf_memory.journal.format import Change, Detail, JournalEntry
+from tf_memory.limits import MAX_REASON_LENGTH
+from tf_memory.operations import NOTHING, Decision, Operation
+from tf_memory.rows import Ref, Row, Rows
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """What an entry says about itself."""
+
+    actor: str
+    action: str
+    reason: str | None = None
+    summary: str | None = None
+    detail: Detail = Detail.VALUES
+    undoes: str | None = None
+
+    def __post_init__(self) -> None:
+        for what, text in (("actor", self.actor), ("reason", self.reason or "")):
+            if not isinstance(text, str) or len(text) > MAX_REASON_LENGTH:
+                raise InputError(
+                    f"The {what} {quoted(text)} is not a short text",
+                    f"Give at most {MAX_REASON_LENGTH:,} characters.",
+                )
+
+    def entry(self, id: str, at: int) -> JournalEntry:
+        reason, summary = (
+            _printable(text) if text else None for text in (self.reason, self.summary)
+        )
+        actor = _printable(self.actor)
+        return JournalEntry(
+            id, at, actor, self.action, reason, summary, self.detail, 0, self.undoes
+        )
+
+
+class Recorder:
+    """Commits operations as one journal entry, which appears with the first row that changes.
+
+    Await one call at a time, change each key once, and end with `finish`.
+    """
+
+    def __init__(self, gateway: Gateway, note: Note) -> None:
+        self.entry: JournalEntry | None = None
+        self._gateway = gateway
+        self._note = note
+
+    async def commit(self, operation: Operation[T]) -> T:
+        return (await self.commit_each([operation]))[0]
+
+    async def commit_each(self, steps: Sequence[Operation[T]]) -> list[T]:
+        """As `Gateway.commit_each`."""
+        if not steps:
+            return []
+        results, self.entry = await self._gateway.commit(self._recorded(operations.together(steps)))
+        return results
+
+    async def finish(self) -> None:
+        if self.entry is not None:
+            await upkeep.trim_in_passing(self._gateway, self.entry.count)
+
+    def _recorded(self, operation: Operation[T]) -> Operation[tuple[T, JournalEntry | None]]:
+        begun = self.entry
+
+        def decide(rows: Rows, now: int) -> Decision[tuple[T, JournalEntry | None]]:
+            writes, result = operation.decide(rows, now)
+            changes = [self._change(ref, rows[ref], row) for ref, row in writes.items()]
+            if not changes:
+                return NOTHING, (result, begun)
+            journal: dict[Ref, Row | None] = {}
+            entry = begun or self._note.entry(format.next_id(rows[format.HEAD], now), now)
+            if begun is None:
+                journal |= {format.HEAD: Row(entry.id), **format.due_rows(entry)}
+            if entry.detail is not Detail.COUNT:
+                for number, change in enumerate(changes, entry.count):
+                    journal |= format.change_rows(entry.id, number, change)
+            entry = replace(entry, count=entry.count + len(changes))
+            journal[format.entry_ref(entry.id)] = entry.to_row()
+            return {**writes, **journal}, (result, entry)
+
+        refs = operation.refs if begun else [*operation.refs, format.HEAD]
+        return Operation(refs, decide, operation.prefixes)
+
+    def _change(self, ref: Ref, before: Row | None, after: Row | None) -> Change:
+        change = Change.between(ref, before, after)
+        return change if self._note.detail is Detail.VALUES else change.without_values()
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()

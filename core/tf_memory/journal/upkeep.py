@@ -1,0 +1,134 @@
+"""Ageing the journal out, erasing values from it, and merging another copy of it in."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+from tf_memory.backends.query import Item, Query, whole_item
+from tf_memory.errors import StoreError
+from tf_memory.gateway import BATCH_ROWS, Gateway, chunks
+from tf_memory.journal import format
+from tf_memory.journal.format import Change
+from tf_memory.operations import NOTHING, Decision, Operation, delete, write_exactly
+from tf_memory.rows import Ref, Row, Rows, Space, to_text
+
+_ROWS_IN_PASSING = 1000
+_ROWS_WHERE_COSTLY = 20
+_INDEX_ROWS_HELD = 50_000
+
+
+async def trim(gateway: Gateway, budget: float = float("inf"), *, wait: bool = True) -> None:
+    """Drop values after 7 days and entries after a year, up to about `budget` rows."""
+    while budget > 0 and (reminders := await _due(gateway)):
+        room = int(min(budget, BATCH_ROWS))
+        work: list[Operation[Any]] = []
+        progress: list[Operation[Any]] = []
+        for reminder in reminders:
+            if len(work) + len(progress) >= room:
+                break
+            steps, note = await _age(gateway, reminder, room - len(work))
+            work += steps
+            progress.append(note)
+        # In this order, so that an interruption repeats work and never skips it.
+        await gateway.commit_each(work, wait=wait)
+        await gateway.commit_each(progress, wait=wait)
+        await gateway.pause()
+        budget -= len(work) + len(progress)
+
+
+async def trim_in_passing(gateway: Gateway, added: int) -> None:
+    """After a change that added rows: trim more than that, and never wait or fail for it."""
+    with contextlib.suppress(StoreError):
+        if await _due(gateway):
+            backend = gateway.backend
+            costly = not backend.atomic or await backend.impatient_host(gateway.tenant)
+            budget = (_ROWS_WHERE_COSTLY if costly else _ROWS_IN_PASSING) + 3 * added
+            await trim(gateway, budget, wait=False)
+
+
+class Eraser:
+    """Drops the values that the journal holds of keys. One serves a whole bulk change."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._indexed: set[str] | None = None
+        self._looked = False
+
+    async def forget(self, refs: Sequence[Ref]) -> None:
+        if len(refs) > 1 and not self._looked:
+            self._looked = True
+            self._indexed = await self._index_prefixes()
+        if self._indexed == set():
+            return
+        steps = []
+        for prefix in map(format.index_prefix, refs):
+            if self._indexed is None or prefix in self._indexed:
+                async for items in self._gateway.pages(Query(Space.JOURNAL, prefix)):
+                    steps += [_strip(Ref(Space.JOURNAL, to_text(i.row.value))) for i in items]
+        for some in chunks(steps, BATCH_ROWS):
+            await self._gateway.commit_each(some)
+
+    async def _index_prefixes(self) -> set[str] | None:
+        """Few keys have a history: knowing which saves a query for each of the others."""
+        prefixes: set[str] = set()
+        query = Query(Space.JOURNAL, format.INDEX, preview=0, limit=2000)
+        async for items in self._gateway.pages(query):
+            prefixes.update(item.ref.key.rpartition(":")[0] + ":" for item in items)
+            if len(prefixes) > _INDEX_ROWS_HELD:
+                return None
+        return prefixes
+
+
+def adopt(ref: Ref, row: Row) -> Operation[bool]:
+    """Add a journal row from a backup or another store. What is here already wins."""
+
+    def decide(rows: Rows, now: int) -> Decision[bool]:
+        here = rows[ref]
+        if here is None or (ref == format.HEAD and _number(here) < _number(row)):
+            return {ref: row}, True
+        return NOTHING, False
+
+    return Operation((ref,), decide)
+
+
+async def _due(gateway: Gateway) -> list[Item]:
+    edge = whole_item(Ref(Space.JOURNAL, format.due_key(gateway.now() + 1)), Row(""))
+    query = Query(Space.JOURNAL, format.DUE, reverse=True, after=edge, limit=50)
+    return (await gateway.scan(query)).items
+
+
+async def _age(
+    gateway: Gateway, reminder: Item, limit: int
+) -> tuple[list[Operation[Any]], Operation[Any]]:
+    """The next steps for one reminder, and the step that notes how far they got."""
+    _, _, stage, id = reminder.ref.key.split(":")
+    done = to_text(reminder.row.value)
+    after = whole_item(Ref(Space.JOURNAL, done), Row("")) if done else None
+    page = await gateway.scan(
+        Query(Space.JOURNAL, format.changes_prefix(id), after=after, limit=limit)
+    )
+    steps: list[Operation[Any]] = []
+    for ref, row, _ in page.items:
+        if stage == "values":
+            steps.append(_strip(ref))
+        else:
+            steps += [delete(format.index_ref(id, Change.from_row(row).ref)), delete(ref)]
+    if page.more:
+        return steps, write_exactly(reminder.ref, Row(page.items[-1].ref.key))
+    if stage == "entry":
+        steps.append(delete(format.entry_ref(id)))
+    return steps, delete(reminder.ref)
+
+
+def _strip(ref: Ref) -> Operation[None]:
+    def decide(rows: Rows, now: int) -> Decision[None]:
+        row = rows[ref]
+        if row is None or not (change := Change.from_row(row)).has_values:
+            return NOTHING, None
+        return {ref: change.without_values().to_row()}, None
+
+    return Operation((ref,), decide)
+
+
+def _number(head: Row) -> int:
+    return int(to_text(head.value), 36)

@@ -1,0 +1,17 @@
+"""The contract that every backend meets, as pytest classes. See docs/writing-a-backend.md."""
+
+import pytest
+
+pytest.register_assert_rewrite(*(f"{__name__}.{m}" for m in ("journal", "memory", "rows")))
+
+from tf_memory.testing.fixtures import ManualClock  # noqa: E402
+from tf_memory.testing.journal import JournalContract  # noqa: E402
+from tf_memory.testing.memory import MemoryContract  # noqa: E402
+from tf_memory.testing.rows import RowContract  # noqa: E402
+
+
+class Contract(RowContract, MemoryContract, JournalContract):
+    """Subclass this as `Test...`, with a `location` fixture that names a new, empty store."""
+
+
+__all__ = ["Contract", "ManualClock"]

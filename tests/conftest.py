@@ -1,0 +1,76 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import tf_memory
+from tests.support import copy_shared
+from tf_memory.testing import ManualClock
+
+pytest_plugins = ["tests.servers.postgres", "tests.servers.s3"]
+
+BACKENDS = ["memory", "sqlite", "postgres", "s3"]
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=100,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile(
+    "long", settings.get_profile("quick"), derandomize=False, max_examples=3000
+)
+settings.load_profile("long" if os.environ.get("TF_MEMORY_LONG_TESTS") else "quick")
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch, tmp_path_factory):
+    """No test may find the developer's own store, configuration, servers or colours."""
+    for name in list(os.environ):
+        if name.startswith(("PG", "AWS_", "TRIGGERFISH_")) or name in (
+            "NO_COLOR",
+            "TF_MEMORY_STORE",
+        ):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("TRIGGERFISH_DATA_DIR", str(tmp_path_factory.getbasetemp() / "no-host"))
+    monkeypatch.setenv("TF_MEMORY_ACTOR", "tester")
+
+
+@pytest.fixture
+def clock():
+    return ManualClock()
+
+
+@pytest.fixture
+def memory_location():
+    return "memory://"
+
+
+@pytest.fixture
+def sqlite_location(tmp_path):
+    return str(tmp_path / "tenants")
+
+
+@pytest.fixture(params=BACKENDS)
+def any_location(request, _own_environment):
+    """A new, empty store on each backend in turn."""
+    return request.getfixturevalue(f"{request.param}_location")
+
+
+@pytest.fixture
+async def store(sqlite_location, clock):
+    """An empty folder of tenants."""
+    async with tf_memory.open(sqlite_location, clock=clock, timeout=0.3) as store:
+        yield store
+
+
+@pytest.fixture
+def sample_tenants(tmp_path):
+    return copy_shared("samples/tenants", tmp_path / "sample-tenants")
+
+
+@pytest.fixture
+def sample_triggerfish(tmp_path):
+    return copy_shared("samples/triggerfish.db", tmp_path / "triggerfish.db")

@@ -1,0 +1,1 @@
+"""Throwaway S3 servers on loopback."""

@@ -1,0 +1,60 @@
+"""Helpers that tests share."""
+
+import contextlib
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+
+
+def require(available, what):
+    """Skip a test that needs something this machine lacks. CI must have everything."""
+    if not available:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def copy_shared(name, target):
+    """A writable copy of a file or folder of outside test data."""
+    source = SHARED / name
+    require(source.exists(), f"../shared/{name}")
+    if source.is_file():
+        return Path(shutil.copyfile(source, target))
+    shutil.copytree(source, target, copy_function=shutil.copyfile)
+    for folder, _, _ in os.walk(target):
+        os.chmod(folder, 0o755)
+    return Path(target)
+
+
+def sql(path, statement, *arguments):
+    """Run a statement as another program would, and give its rows."""
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as db:
+        return db.execute(statement, arguments).fetchall()
+
+
+@contextlib.contextmanager
+def write_lock(path):
+    """Hold a file's write lock, as a busy host does."""
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        yield db
+
+
+def python(script, *arguments, **options):
+    """Start another process, with pipes."""
+    command = [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen(command, text=True, **pipes | options)
+
+
+def output_of(process):
+    out, errors = process.communicate(timeout=240)
+    assert (process.returncode, errors) == (0, "")
+    return out

@@ -1,0 +1,1 @@
+"""The console and the command line: two thin views of `tf_memory`."""
