@@ -1,0 +1,3 @@
+from tf_memory_console.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The commands. Each reads its arguments, asks the library, and shows the answer."""

@@ -1,0 +1,167 @@
+"""The two output streams. Whatever a person reads passes through here, and arrives as text."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any, Final, NamedTuple, TextIO
+
+import click
+import orjson
+
+from tf_memory import StoreError
+
+STYLES: Final[Mapping[str, Mapping[str, Any]]] = {
+    "faint": {"dim": True},
+    "strong": {"bold": True},
+    "good": {"fg": "green"},
+    "warning": {"fg": "yellow"},
+    "bad": {"fg": "red"},
+    "place": {"fg": "cyan", "bold": True},
+}
+
+_NOT_PLAIN = re.compile(r"[^ -~\n]")
+_PASSWORDS = re.compile(r"(://[^\s/:@]*:)\S*(?=@)|(password=)[^\s&'\"]+", re.IGNORECASE)
+_CLEAR_LINE = "\r\x1b[K"
+
+
+class Styled(NamedTuple):
+    text: str
+    style: str = ""
+
+
+class OutputError(StoreError):
+    """Standard output is closed, or its disk is full."""
+
+
+class Output:
+    """Results go to standard output; everything else goes to standard error."""
+
+    def __init__(self) -> None:
+        self.is_terminal = _is_terminal(sys.stdout)
+        self.notes_on_terminal = _is_terminal(sys.stderr)
+        self.width = shutil.get_terminal_size().columns if self.is_terminal else None
+        self._colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        self._has_status = False
+
+    def write(self, data: bytes) -> None:
+        """Exact bytes."""
+        self.require_open()
+        if self.is_terminal:
+            self.status("")
+        try:
+            rest = memoryview(data)
+            while rest:  # unbuffered, as with PYTHONUNBUFFERED, a write may take only a part
+                rest = rest[sys.stdout.buffer.write(rest) :]
+        except OSError as error:
+            raise _explained(error) from None
+        if self.is_terminal:
+            self.flush()
+
+    def line(self, *parts: str | Styled) -> None:
+        self.require_open()
+        text = self._paint(parts, self.is_terminal)
+        self.write(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
+
+    def json(self, fields: Mapping[str, Any]) -> None:
+        try:
+            self.json_line(orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE))
+        except orjson.JSONEncodeError:  # broken UTF-8, in a field that has no exact form
+            text = json.dumps(fields, ensure_ascii=False, separators=(",", ":")) + "\n"
+            self.json_line(
+                text.encode("utf-8", "surrogateescape").decode(errors="replace").encode()
+            )
+
+    def json_line(self, line: bytes) -> None:
+        """JSON lets through characters that terminals obey, and some that readers split lines at."""
+        if not line.isascii() or b"\x7f" in line:
+            line = _escaped(line.decode()).encode()
+        self.write(line)
+
+    def note(self, *parts: str | Styled) -> None:
+        self._tell(self._paint(parts, self.notes_on_terminal) + "\n")
+
+    def prompt(self, question: str) -> None:
+        self._tell(self._paint([Styled(question, "strong"), " "], self.notes_on_terminal))
+
+    def warn(self, text: str) -> None:
+        self.note(Styled("Caution: ", "warning"), text)
+
+    def error(self, problem: object) -> None:
+        self.note(Styled("Error: ", "bad"), without_passwords(str(problem)).strip())
+
+    def status(self, text: str) -> None:
+        """A line on a terminal's standard error that the next output replaces."""
+        if self.notes_on_terminal and (text or self._has_status):
+            room = shutil.get_terminal_size().columns - 1
+            _to_stderr(_CLEAR_LINE + self._paint([Styled(text[:room], "faint")], True))
+            self._has_status = bool(text)
+
+    def flush(self) -> None:
+        if sys.stdout is not None:
+            try:
+                sys.stdout.flush()
+            except OSError as error:
+                raise _explained(error) from None
+
+    def require_open(self) -> None:
+        if sys.stdout is None:
+            raise OutputError("Standard output is closed", "To discard it, send it to /dev/null.")
+
+    def abandon(self) -> None:
+        """Drop what could not be written, or Python tries again as it exits and complains."""
+        if sys.stdout is not None:
+            _discard(sys.stdout)
+
+    def _tell(self, text: str) -> None:
+        self.status("")
+        with contextlib.suppress(BrokenPipeError, OutputError):
+            self.flush()  # keeps the order under 2>&1; a failure comes up again at the last flush
+        _to_stderr(text)
+
+    def _paint(self, parts: Iterable[str | Styled], terminal: bool) -> str:
+        painted = []
+        for part in parts:
+            text, style = (part, "") if isinstance(part, str) else part
+            text = _escaped(text)
+            coloured = style and terminal and self._colour
+            painted.append(click.style(text, **STYLES[style]) if coloured else text)
+        return "".join(painted)
+
+
+def without_passwords(text: str) -> str:
+    """For a message that repeats what was typed, which may be a URL in the wrong place."""
+    return _PASSWORDS.sub(lambda found: f"{found[1] or found[2]}***", text)
+
+
+def _escaped(text: str) -> str:
+    if text.isprintable():
+        return text
+    return _NOT_PLAIN.sub(lambda c: c[0] if c[0].isprintable() else json.dumps(c[0])[1:-1], text)
+
+
+def _explained(error: OSError) -> Exception:
+    if isinstance(error, BrokenPipeError):
+        return error
+    return OutputError(f"Cannot write to standard output: {error.strerror}", "It is incomplete.")
+
+
+def _is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()
+
+
+def _to_stderr(text: str) -> None:
+    if sys.stderr is not None:
+        try:
+            sys.stderr.write(text)
+            sys.stderr.flush()
+        except OSError:  # there is nowhere left to say so, and the exit status still tells
+            _discard(sys.stderr)
+
+
+def _discard(stream: TextIO) -> None:
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())

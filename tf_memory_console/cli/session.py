@@ -1,0 +1,139 @@
+"""One run of a command: its store, the tenants and workflow that were named, and its outcome."""
+
+import contextlib
+from collections.abc import AsyncIterator, Iterator
+
+import tf_memory
+from tf_memory import Address, NotFoundError, Operator, Store, StoreError, Tenant
+from tf_memory.times import Clock
+from tf_memory_console.cli.output import Output, OutputError
+from tf_memory_console.cli.settings import STORE_VARIABLE, Settings
+from tf_memory_console.cli.status import Status, status_of
+
+_FIRST_TENANT = "default"
+
+
+class Session:
+    store: Store
+    """Set while the store is open."""
+
+    def __init__(self, out: Output, clock: Clock) -> None:
+        self.out = out
+        self.clock = clock
+        self.settings = Settings()
+        self.status = Status.DONE
+        self.if_interrupted = ""
+        """What to say after Ctrl-C."""
+        self._can_create = False
+
+    @contextlib.asynccontextmanager
+    async def opened(self, *, writing: bool, can_create: bool = False) -> AsyncIterator[None]:
+        """A command that only reads gets a store that cannot write."""
+        settings, self._can_create = self.settings, can_create
+        location = settings.location
+        read_only = settings.read_only or not writing
+        self.store = tf_memory.open(location, read_only=read_only, clock=self.clock)
+        try:
+            if read_only or not settings.create:
+                await self._require_store(named=location is not None)
+            yield
+        finally:
+            self.out.status("")
+            await self.store.close()
+
+    @property
+    def operator(self) -> Operator:
+        return Operator(self.store, live=self.settings.live)
+
+    def worsen(self, status: Status) -> None:
+        self.status = max(self.status, status)
+
+    def fail(self, error: StoreError) -> None:
+        self.out.error(error)
+        self.worsen(status_of(error))
+
+    @contextlib.contextmanager
+    def sparing_others(self) -> Iterator[None]:
+        """Around one tenant's share of the work: if that fails, say so and carry on."""
+        try:
+            yield
+        except OutputError:
+            raise
+        except StoreError as error:
+            self.out.error(error)
+            self.worsen(Status.TROUBLE)
+
+    async def tenant(self) -> Tenant:
+        """The tenant that was named, or the only one."""
+        typed = self.settings.tenant
+        if self.settings.create and typed is not None:
+            return self.store.tenant(typed)
+        if self.settings.create and not await self.store.tenants():
+            return self.store.tenant(_FIRST_TENANT)
+        try:
+            with self._offering_create():
+                return await self.store.find_tenant(typed)
+        except tf_memory.InputError as error:
+            if typed is None:
+                error.problem += " with -t/--tenant"
+            raise
+
+    async def tenants(self) -> list[Tenant]:
+        """The tenant that was named, or all of them."""
+        if self.settings.tenant is not None:
+            return [await self.tenant()]
+        return [self.store.tenant(name) for name in await self.store.tenants()]
+
+    async def workflow(self, tenant: Tenant, *, any_id: bool = False) -> str | None:
+        """The id of the workflow that was named, if one was."""
+        if (typed := self.settings.workflow) is None:
+            return None
+        tenant.workflow(typed)  # refuses what can be no id or name
+        try:
+            with self._offering_create():
+                return await tenant.find_workflow(typed)
+        except NotFoundError:
+            if any_id or self.settings.create:
+                return typed
+            raise
+
+    async def address(self, key: str) -> tuple[Tenant, Address]:
+        tenant = await self.tenant()
+        return tenant, Address(tenant.name, await self.workflow(tenant), key)
+
+    async def scopes(self) -> list[tuple[Tenant, str | None]]:
+        """The tenants to cover; if a workflow was named, those that have it, with its id there."""
+        tenants = await self.tenants()
+        if self.settings.workflow is None:
+            return [(tenant, None) for tenant in tenants]
+        found, missing = [], []
+        for tenant in tenants:
+            try:
+                found.append((tenant, await self.workflow(tenant)))
+            except NotFoundError as error:
+                missing.append(error)
+            except tf_memory.InputError:
+                raise
+            except StoreError as error:
+                self.fail(error)
+        if missing and not found:
+            raise next((each for each in missing if "Did you mean" in each.hint), missing[0])
+        return found
+
+    async def _require_store(self, *, named: bool) -> None:
+        with self._offering_create():
+            try:
+                await self.store.require_exists()
+            except NotFoundError as error:
+                if not named:
+                    error.hint = f"Name one with -s or {STORE_VARIABLE}, or try: tf-memory demo"
+                raise
+
+    @contextlib.contextmanager
+    def _offering_create(self) -> Iterator[None]:
+        try:
+            yield
+        except NotFoundError as error:
+            if self._can_create and not self.settings.read_only:
+                error.hint += "\nTo create it, add --create."
+            raise
