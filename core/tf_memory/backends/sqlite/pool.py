@@ -11,6 +11,9 @@ from tf_memory.backends.sqlite.file import READERS, TenantFile
 from tf_memory.backends.sqlite.layout import Layout
 from tf_memory.errors import ClosedError
 
+if sys.platform != "win32":
+    import resource
+
 _MOST_OPEN = 128
 _FILES_PER_TENANT = 2 * (READERS + 2) + 1  # a database and a WAL per connection, and one -shm
 
@@ -95,8 +98,6 @@ def _unheeded(work: Coroutine[Any, Any, bool]) -> asyncio.Task[bool]:
 def _capacity() -> int:
     if sys.platform == "win32":
         return _MOST_OPEN
-    import resource
-
     limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     if limit == resource.RLIM_INFINITY:
         return _MOST_OPEN
