@@ -1,0 +1,74 @@
+"""Hiding what looks like a secret. docs/doctor.md lists what does."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tf_memory.mask_guard import MASK
+from tf_memory.masking.fields import field_secrets, whole_value_secret
+from tf_memory.masking.shapes import shaped_secrets
+from tf_memory.masking.source import Secret, Source
+
+__all__ = [
+    "MASK",
+    "Masked",
+    "Secret",
+    "mask",
+    "mask_key",
+    "replace_secrets",
+    "secrets",
+    "secrets_in_key",
+]
+
+
+class Masked(NamedTuple):
+    text: str
+    masked: bool
+    """Whether anything was hidden."""
+
+
+def mask(key: str, text: str, *, cut: bool = False) -> Masked:
+    """The value of this key with every secret hidden. JSON stays JSON.
+
+    `cut` says that the text is only the start of the value, and may end inside a secret.
+    """
+    found = secrets(key, text, cut=cut)
+    return Masked(replace_secrets(text, found, [MASK] * len(found)), bool(found))
+
+
+def mask_key(key: str) -> str:
+    """A key, or a message that quotes one, with pairing codes and well-known tokens hidden."""
+    found = secrets_in_key(key)
+    return replace_secrets(key, found, [MASK] * len(found))
+
+
+def secrets(key: str, text: str, *, cut: bool = False) -> list[Secret]:
+    """Where the value's secrets are, in order and without overlap."""
+    if whole := whole_value_secret(key, text, cut):
+        return [whole]
+    source = Source(key, text, cut)
+    return _merged([*field_secrets(source), *shaped_secrets(source)])
+
+
+def secrets_in_key(key: str) -> list[Secret]:
+    return _merged(shaped_secrets(Source("", key, False)))
+
+
+def replace_secrets(text: str, found: Iterable[Secret], masks: Iterable[str]) -> str:
+    parts, done = [], 0
+    for secret, shown in zip(found, masks, strict=True):
+        parts += [text[done : secret.start], secret.quote, shown, secret.quote]
+        done = secret.end
+    return "".join([*parts, text[done:]])
+
+
+def _merged(found: Iterable[Secret]) -> list[Secret]:
+    merged: list[Secret] = []
+    for secret in sorted(found, key=lambda s: (s.start, -s.end, not s.quote)):
+        if not merged or secret.start >= merged[-1].end:
+            merged.append(secret)
+            continue
+        last = merged[-1]
+        if secret.sure and not last.sure:
+            last = last._replace(what=secret.what, sure=True)
+        merged[-1] = last._replace(end=max(last.end, secret.end))
+    return merged

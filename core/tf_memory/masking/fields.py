@@ -1,0 +1,203 @@
+"""Secrets that a name gives away: a key's, a JSON field's, or the one in `password=...`.
+
+Nothing is parsed, so that cut, broken and nested JSON are read like any other text.
+"""
+
+import re
+from collections.abc import Iterator
+
+from tf_memory.masking.names import (
+    POSITIONS,
+    STEMS,
+    Kind,
+    Name,
+    is_secret,
+    judge_name,
+    looks_random,
+)
+from tf_memory.masking.source import Secret, Source
+from tf_memory.words import words_of
+
+_LONGEST_NAME = 80
+_ESCAPED_LETTER = r"\\u00[4-7][0-9a-f]"
+_AFTER_STEM = rf"""(?:
+    (?:[^"'\\\n=]|\\u[0-9a-f]{{4}}){{0,{_LONGEST_NAME}}}+ (?P<quote>\\{{0,63}}+["'])
+    (?:\s*+,\s*+(?P=quote)value(?P=quote))?+  # a header or variable, as a name and a value
+    (?:\s|\\++[nrt])*+ (?:=>|[:=]) (?:\s|\\++[nrt])*+
+  | [\w.-]{{0,{_LONGEST_NAME}}}+ (?P<sign>[ \t]*+(?:=>?+(?!=)|:(?!//))[ \t]*+|>)
+)"""
+_FIELDS = {stem: re.compile(stem + _AFTER_STEM, re.VERBOSE) for stem in (*STEMS, "code")}
+_FIELDS["\\u00"] = re.compile(_ESCAPED_LETTER + _AFTER_STEM, re.VERBOSE)
+_ANY_STEM = re.compile("|".join(STEMS))
+# These two read backwards from the stem.
+_QUOTED_START = re.compile(r"""[^"'\n]*""")
+_BARE_START = re.compile(r"[\w.-]*(?: [A-Za-z]+)?")
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
+
+_OPENING_QUOTE = re.compile(r"""\\{0,63}+["']""")
+_STRUCTURE = re.compile(r"""\\++["']?|["'{}\[\]]""")
+_SCHEME = re.compile(r"(?:bearer|basic|token|digest|bot|apikey) ++")
+_BARE_ITEM = re.compile(r"""[^\s,}\]"'\\]*+""")
+# By where the value stands: in a JSON string or not, and after `=` or to the end of the line.
+_BARE_VALUES = {
+    (True, True): re.compile(r"""(?:[^\s&"\\]|\\[\\/u])*+"""),
+    (True, False): re.compile(r"""(?:[^"\\]|\\[\\/u])*+"""),
+    (False, True): re.compile(r"""[^\s&"]*+"""),
+    (False, False): re.compile(r"[^\r\n]*+"),
+}
+_ELEMENT_TEXT = re.compile(r"""(?:[^<"\\]|\\[\\/u])*+""")
+_PLAIN_WORDS = re.compile(r"[A-Za-z]{1,15}+(?![\w@#$%^&*+/=-])|\W*+$|\W(?!\w)")
+_CODE = Name(Kind.PASSWORD, sure=False)
+
+
+def whole_value_secret(key: str, text: str, cut: bool) -> Secret | None:
+    if _is_pairing(key) and text.strip().isdigit():
+        return Secret(0, len(text), "a pairing code", sure=False)
+    name = judge_name(key) if _ANY_STEM.search(key.lower()) else None
+    if name is None or not text or not (cut or is_secret(name, text.strip().strip('"'))):
+        return None
+    if name.kind is Kind.VAGUE and text.lstrip().startswith("{") and "tokens" not in key.lower():
+        return None  # settings, whose fields speak for themselves
+    return Secret(0, len(text), "a credential, by the key's name", name.sure or looks_random(text))
+
+
+def field_secrets(source: Source) -> Iterator[Secret]:
+    pairing = _is_pairing(source.key)
+    fields = [
+        field
+        for stem, pattern in _FIELDS.items()
+        if stem in source.lower and (pairing or stem != "code")
+        for field in _spans(pattern, source.lower)
+    ]
+    hidden = judged = 0
+    for start, name_end, value_start, quoted in sorted(fields):
+        if start < hidden:
+            continue
+        label = _label(source.text, start, name_end, quoted)
+        name = _CODE if pairing and label == "code" else judge_name(label)
+        if name is None or (name.kind is Kind.VAGUE and start < judged):
+            continue
+        read = _quoted_field if quoted else _bare_field
+        if (span := read(source, name, label, start, name_end, value_start)) is None:
+            continue
+        value = source.text[span.start : span.end]
+        judged = span.end
+        if value and (source.is_cut_at(span.end) or is_secret(name, value)):
+            hidden = span.end
+            sure = span.sure and (name.sure or looks_random(value))
+            yield span._replace(sure=sure and not _marks_a_place(source, label, start))
+
+
+def _spans(pattern: re.Pattern[str], lower: str) -> Iterator[tuple[int, int, int, bool]]:
+    """Of each field: where its stem starts, its name ends and its value starts; is it quoted."""
+    for found in pattern.finditer(lower):
+        quoted = found["quote"] is not None
+        yield found.start(), found.start("quote" if quoted else "sign"), found.end(), quoted
+
+
+def _label(text: str, stem: int, end: int, quoted: bool) -> str:
+    before = _ESCAPE.sub(_unescaped, text[max(stem - _LONGEST_NAME, 0) : stem])
+    start = _run(_QUOTED_START if quoted else _BARE_START, before[::-1], 0, len(before))
+    return before[len(before) - start :] + _ESCAPE.sub(_unescaped, text[stem:end])
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return chr(int(escape[1], 16)) if escape[1] else "\n"
+
+
+def _quoted_field(
+    source: Source, name: Name, label: str, stem: int, name_end: int, start: int
+) -> Secret | None:
+    text, what = source.text, _describe(label)
+    quote = text[name_end : _run(_OPENING_QUOTE, text, name_end, len(text))]
+    limit = source.string_end(stem)
+    if limit is None or limit < name_end + len(quote):  # the name is that string, or is in none
+        limit, quote = len(text), quote[-1] if limit is not None else quote
+    if opening := _OPENING_QUOTE.match(text, start, limit):
+        return Secret(opening.end(), _string_end(text, opening[0], opening.end(), limit), what)
+    if start < limit and text[start] in "{[":
+        if name.kind is Kind.VAGUE and text[start] == "{" and "tokens" not in label.lower():
+            return None
+        return Secret(start, _subtree_end(text, quote, start, limit), what, quote=quote)
+    return Secret(start, _run(_BARE_ITEM, text, start, limit), what, quote=quote)
+
+
+def _bare_field(
+    source: Source, name: Name, label: str, stem: int, name_end: int, start: int
+) -> Secret | None:
+    text, what, sign = source.text, _describe(label), source.text[name_end:start]
+    string_end = source.string_end(stem)
+    limit = len(text) if string_end is None else string_end
+    if sign == ">":
+        tag = text[max(stem - _LONGEST_NAME, 0) : stem].rpartition("<")
+        opens = tag[1] and re.fullmatch(r"[\w:.-]*", tag[2])
+        return Secret(start, _run(_ELEMENT_TEXT, text, start, limit), what) if opens else None
+    if opening := _OPENING_QUOTE.match(text, start, limit):
+        end = _string_end(text, opening[0], opening.end(), limit)
+        return Secret(opening.end(), end, what, "=" in sign or looks_random(text[start:end]))
+    if start < limit and text[start] in "{[" and not text.startswith("{{", start):
+        quote = '"' if string_end is None else '\\"'
+        if name.kind is Kind.VAGUE:
+            return None
+        return Secret(start, _subtree_end(text, quote, start, limit), what, sure=False)
+    if scheme := _SCHEME.match(source.lower, start, limit):
+        start = scheme.end()
+    # After a colon this may be prose, such as "invalid token: expired", or a key's name.
+    assigned = "=" in sign or scheme is not None
+    wordy = _PLAIN_WORDS.match(text, start, min(limit, start + _LONGEST_NAME)) is not None
+    if not assigned and name.kind is not Kind.PASSWORD and wordy and not source.cut:
+        return None
+    whole_line = not assigned and (name.kind is Kind.PASSWORD or "cookie" in label.lower())
+    end = _run(_BARE_VALUES[string_end is not None, not whole_line], text, start, limit)
+    if not assigned and name.kind is not Kind.PASSWORD and wordy and end < len(text):
+        return None
+    if text.startswith("{{", start):
+        return None
+    return Secret(start, end, what, assigned or (sign != ":" and not wordy))
+
+
+def _string_end(text: str, quote: str, start: int, limit: int) -> int:
+    """Each level of nesting doubles the backslashes before a quote, and adds one."""
+    level = len(quote)
+    for found in _STRUCTURE.finditer(text, start, limit):
+        if found[0][-1] == quote[-1]:
+            if len(found[0]) % level:  # the end of an outer string
+                return found.start()
+            if len(found[0]) // level % 2:
+                return found.end() - level
+    return limit
+
+
+def _subtree_end(text: str, quote: str, position: int, limit: int) -> int:
+    depth = 0
+    while found := _STRUCTURE.search(text, position, limit):
+        position = found.end()
+        if found[0] == quote:
+            position = min(_string_end(text, quote, position, limit) + len(quote), limit)
+        depth += (found[0] in "{[") - (found[0] in "}]")
+        if not depth:
+            return position
+    return limit
+
+
+def _run(pattern: re.Pattern[str], text: str, start: int, limit: int) -> int:
+    found = pattern.match(text, start, limit)
+    return start if found is None else found.end()
+
+
+def _describe(label: str) -> str:
+    words = words_of(label)[-3:]
+    plain = all(word.isalpha() and len(word) < 15 for word in words)
+    return f"a value named “{' '.join(words)}”" if plain else "a value named as a credential"
+
+
+def _marks_a_place(source: Source, label: str, stem: int) -> bool:
+    """Whether this is a plain `token` in a cursor or a lock."""
+    if label.lower() != "token":
+        return False
+    around = words_of(f"{source.key} {source.text[max(stem - _LONGEST_NAME, 0) : stem]}")
+    return "auth" not in around and not POSITIONS.isdisjoint(around)
+
+
+def _is_pairing(key: str) -> bool:
+    return key.startswith("pairing:") and not key.startswith("pairing:linked:")

@@ -1,0 +1,149 @@
+"""Which names of keys and fields announce a secret, and which values bear that out."""
+
+import enum
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from tf_memory.words import vocabulary, words_of
+
+STEMS = (
+    *("pass", "pwd", "secret", "token", "key", "cred", "auth", "cookie"),
+    *("jwt", "bearer", "mnemonic", "phrase", "otp", "pin", "codes"),
+)
+"""Every name of a secret contains one of these."""
+
+
+class Kind(enum.Enum):
+    PASSWORD = enum.auto()  # anything can be one, even a word or a small number
+    TOKEN = enum.auto()
+    VAGUE = enum.auto()  # a secret only if the value looks random
+
+
+class Name(NamedTuple):
+    kind: Kind
+    sure: bool
+    """Whether the name says so by itself, as `db_password` does and `secret_plan` does not."""
+
+
+_NOUNS = {
+    **dict.fromkeys(
+        vocabulary("password passwords passwd pwd passphrase passcode mnemonic"), Kind.PASSWORD
+    ),
+    **dict.fromkeys(
+        vocabulary("secret secrets token credential credentials creds jwt bearer authorization"),
+        Kind.TOKEN,
+    ),
+    **dict.fromkeys(vocabulary("auth tokens cookie cookies pass"), Kind.VAGUE),
+}
+_ONLY_AS_LAST_WORD = vocabulary("auth tokens pass pin otp pwd cookie cookies")
+_GRANTING = vocabulary("access refresh auth oauth api bearer bot id session personal private")
+_SECRET_KEYS = vocabulary(
+    """api secret private priv access signing encryption master auth client app license licence
+    account subscription service ssh hmac aes jwt admin shared deploy webhook role openai
+    anthropic stripe sendgrid mailgun"""
+)
+_LOGINS = vocabulary("db database smtp mail email ftp sftp admin user root redis mysql pg proxy")
+_RUN_TOGETHER = re.compile(
+    r"(.+?)(password|passwd|secret|token|credentials)"
+    r"|(api|secret|private|priv|access|secretaccess|master|auth|signing)(keys?)"
+)
+POSITIONS = vocabulary(
+    """page pages paging pagination next prev previous cursor continuation continue sync delta
+    resume scroll marker offset checkpoint bookmark change forward backward lock lease fencing
+    idempotency dedup dedupe cancel cancellation"""
+)
+"""A token of this sort marks a place or a turn, and grants nothing."""
+_NOT_A_GRANT = POSITIONS | vocabulary(
+    "max min per first last stop eos bos pad input output prompt completion total design public"
+)
+_ASKING = vocabulary("has is use uses needs need requires require num max min count total")
+_ABOUT = vocabulary(
+    """count counts counter total totals limit limits budget usage used cost costs price prices
+    spend balance supply length len size type types kind name names label id ids uuid arn ref
+    path file dir url uri endpoint hash hashed digest fingerprint checksum sha expiry expires
+    expired expiration exp ttl lifetime age at on date time timestamp ts sent changed updated
+    created issued rotated rotation refreshed refresh reset required enabled disabled valid
+    invalid verified set policy rules strength hint attempts failures failed errors error status
+    state version index bucket rate scope scopes prefix suffix last method mode provider source
+    env var field symbol address decimals santa lock cursor check checked scan alert alerted
+    warning notified reminder consent banner stats metrics estimate owner description"""
+)
+
+_NOTHING = re.compile(
+    r"""true|false|null|none|undefined|nil|yes|no|\{\s*+\}|\[\s*+\]|[*•x]*+|\[?redacted\]?
+    |<[\w -]++>|\$\{[^{}]*+\}|\{\{[^{}]*+\}\}|(?-i:\$[A-Z_]++)|(?:secret|vault|env):[\w:/.-]++
+    |\d{4}-\d\d-\d\d(?:[T ][\d:.]++(?:Z|[-+][\d:]++)?)?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_QUANTITY = re.compile(r"-?\d{1,7}(?:\.\d++)?")
+_LONG_RUN = re.compile(r"[\w+/=:.-]{12,}+")
+_DIGIT, _LETTER = re.compile(r"[0-9]"), re.compile(r"[A-Za-z]")
+_LONGEST_PLACEHOLDER = 200
+
+
+@lru_cache(maxsize=4096)
+def judge_name(name: str) -> Name | None:
+    """What a key or field of this name holds, if that may be a secret."""
+    parts = [_words(part) for part in re.split(r"[:/]", name)]
+    words = [word for part in parts for word in part]
+    position = len(words)
+    for part in reversed(parts):
+        position -= len(part)
+        for index in reversed(range(len(part))):
+            rest = [word for word in part[index + 1 :] if not word.isdigit()]
+            kind = _kind(part[index], part[index - 1] if index else "", last=not rest)
+            if kind is None:
+                continue
+            before, after = words[: position + index], words[position + index + 1 :]
+            if _ABOUT.intersection(rest) or (after and after[-1] in _ABOUT):
+                return None
+            if part[0] in _ASKING and kind is not Kind.PASSWORD:
+                return None
+            if part[index] == "token" and not index and before[:1] in (["cursor"], ["lock"]):
+                return None
+            return Name(kind, sure=not rest and kind is not Kind.VAGUE)
+    return None
+
+
+def is_secret(name: Name, value: str) -> bool:
+    """Whether this can be the secret that its name announces: a flag or a reference cannot."""
+    if len(value) <= _LONGEST_PLACEHOLDER and _NOTHING.fullmatch(value.strip()):
+        return False
+    if name.kind is Kind.VAGUE:
+        return looks_random(value)
+    return name.kind is Kind.PASSWORD or not _QUANTITY.fullmatch(value)
+
+
+def looks_random(value: str) -> bool:
+    return any(
+        _DIGIT.search(run[0]) and _LETTER.search(run[0]) and not _NOTHING.fullmatch(run[0])
+        for run in _LONG_RUN.finditer(value)
+    )
+
+
+def _words(name: str) -> list[str]:
+    words = []
+    for word in words_of(name):
+        joined = _RUN_TOGETHER.fullmatch(word)
+        words += filter(None, joined.groups()) if joined else [word]
+    return words
+
+
+def _kind(word: str, before: str, *, last: bool) -> Kind | None:
+    if word in _ONLY_AS_LAST_WORD and not last:
+        return None
+    if word in ("key", "keys"):
+        return Kind.TOKEN if before in _SECRET_KEYS or before == "secretaccess" else None
+    if word in ("token", "tokens"):
+        if before in _NOT_A_GRANT or before.endswith("page"):
+            return None
+        if before in _GRANTING:
+            return Kind.TOKEN
+    if (
+        word in ("pin", "otp")
+        or (word == "pass" and (not before or before in _LOGINS))
+        or (word in ("phrase", "codes") and before in ("pass", "seed", "recovery", "backup"))
+    ):
+        return Kind.PASSWORD if word != "pin" or before in ("card", "user", "login") else None
+    return _NOUNS.get(word)
