@@ -15,6 +15,7 @@ from tf_memory.journal.format import Detail
 from tf_memory.journal.recorder import Note
 from tf_memory.journal.recording import recorder
 from tf_memory.journal.upkeep import Eraser
+from tf_memory.mask_guard import saving_no_mask
 from tf_memory.operations import Operation, Outcome
 from tf_memory.rows import Ref
 from tf_memory.selection import Selection, require_whole
@@ -203,7 +204,7 @@ class Operator:
                 if ref.workflow is not None:
                     check_name(ref.workflow, "workflow id")
         record = recorder(gateway, note)
-        outcome = await record.commit(operation)
+        outcome = await record.commit(saving_no_mask(ref, operation))
         await record.finish()
         before, after = (
             None if row is None else Entry.of(target.tenant, ref, row)
