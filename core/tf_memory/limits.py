@@ -11,4 +11,5 @@ MAX_REASON_LENGTH: Final = 2000
 MAX_JSON_DEPTH: Final = 254  # orjson's own limit
 MAX_NUMBER_DIGITS: Final = 4000  # below the 4,300 that Python converts between int and text
 MAX_TRANSACTION_KEYS: Final = 10_000
+MAX_LINE_LENGTH: Final = 400_000_000  # of an import: the largest record, every byte escaped
 MAX_TIME_MS: Final = 253_402_300_799_999  # the end of the year 9999, as far as datetime goes

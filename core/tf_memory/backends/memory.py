@@ -58,6 +58,9 @@ class MemoryBackend(Backend):
     async def version(self, tenant: str) -> int:
         return self._commits
 
+    async def identity(self, tenant: str) -> tuple[int, str]:
+        return id(self), tenant
+
     async def close(self) -> None:
         self._tenants.clear()
 

@@ -146,6 +146,14 @@ class Backend(ABC):
     async def catalog(self, tenant: str, *, runs: bool = False) -> Catalog:
         return Catalog()
 
+    async def sole_tenant(self) -> str | None:
+        """The name of the tenant, if this store can hold only one."""
+        return None
+
+    async def identity(self, tenant: str) -> Hashable:
+        """Equal for two stores if this tenant's rows are the very same rows in both."""
+        return type(self), self.location.partition("://")[2].rstrip("/"), tenant
+
     async def impatient_host(self, tenant: str) -> str | None:
         """The running program whose own writes would fail on our locks, if there is one."""
         return None

@@ -145,6 +145,14 @@ def change_rows(id: str, number: int, change: Change) -> dict[Ref, Row]:
     return {place: change.to_row(), index_ref(id, change.ref): Row(place.key)}
 
 
+def entry_of(key: str) -> Ref | None:
+    """The entry that a row of the journal belongs to. The head belongs to none."""
+    kind, _, rest = key.partition(":")
+    if not rest:
+        return None
+    return entry_ref(rest.partition(":")[0] if kind == "c" else rest.rpartition(":")[2])
+
+
 def due_key(at: int, stage: str = "", id: str = "") -> str:
     return f"{DUE}{max(at, 0):015d}:{stage}:{id}"
 

@@ -15,11 +15,12 @@ from tf_memory.backends.query import Count, Item, Page, Query
 from tf_memory.backends.sqlite import queries, schema
 from tf_memory.backends.sqlite.faults import FAULTS, explain
 from tf_memory.backends.sqlite.file import TenantFile, stat_or_none
-from tf_memory.backends.sqlite.layout import Layout
+from tf_memory.backends.sqlite.layout import DEFAULT_TENANT, Layout
 from tf_memory.backends.sqlite.pool import FilePool
 from tf_memory.backends.sqlite.worker import Worker
 from tf_memory.errors import BusyError
 from tf_memory.hosts import medea
+from tf_memory.hosts.triggerfish_search import SearchIndex
 from tf_memory.rows import Ref, Row
 
 T = TypeVar("T")
@@ -92,7 +93,7 @@ class SqliteBackend(Backend):
                 query: Query | None = Query(space)
                 while query is not None:
                     with _explained(file.path):
-                        page = await reader.query(partial(queries.scan, query=query))
+                        page = await reader.query(partial(_scan_for_dump, query=query))
                     if page.items:
                         yield page.items
                     query = query.following(page) if page.more else None
@@ -113,6 +114,14 @@ class SqliteBackend(Backend):
             return await file.query(read)
 
         return await self._use(tenant, describe, Catalog())
+
+    async def sole_tenant(self) -> str | None:
+        return None if await self._on_disk(self._layout.is_folder) else DEFAULT_TENANT
+
+    async def identity(self, tenant: str) -> Hashable:
+        path = await self._on_disk(partial(self._layout.locate, tenant))
+        file = path and await self._on_disk(partial(stat_or_none, path))
+        return (file.st_dev, file.st_ino) if file else (self._layout.root, tenant)
 
     async def close(self) -> None:
         await self._pool.close()
@@ -178,6 +187,15 @@ def _renew(file: TenantFile) -> None:
 
 async def _read_in_place(file: TenantFile, ref: Ref) -> Row | None:
     return queries.read(file.point, ref)
+
+
+def _scan_for_dump(db: sqlite3.Connection, query: Query) -> Page:
+    """Memories without search rows are marked, so that a restore leaves them without."""
+    page = queries.scan(db, query)
+    rows: dict[Ref, Row | None] = {item.ref: item.row for item in page.items}
+    if SearchIndex.concerned(db, rows) is None:
+        return page
+    return Page([item._replace(row=rows[item.ref] or item.row) for item in page.items], page.more)
 
 
 def _changed_under_us(file: TenantFile) -> BusyError:
