@@ -1,0 +1,194 @@
+"""Backup: a private folder with one snapshot of each tenant, synced and read back."""
+
+import asyncio
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from tf_memory.bulk import Progress
+from tf_memory.errors import InputError, StoreError, quoted
+from tf_memory.exact import cell_fields
+from tf_memory.rows import Space
+from tf_memory.store import Store
+from tf_memory.times import to_iso
+from tf_memory.transfer import lines, manifest, routing
+from tf_memory.transfer.files import explained
+from tf_memory.transfer.manifest import Saved, Unread
+from tf_memory.transfer.plan import Meter
+from tf_memory.transfer.restoring import read_manifest, read_tenant
+
+
+@dataclass(slots=True)
+class Backup:
+    folder: Path
+    tenants: dict[str, int] = field(default_factory=dict)
+    """How many keys each tenant had, expired ones included."""
+    bytes: int = 0
+    failures: list[StoreError] = field(default_factory=list)
+    """Tenants that could not be read, and are not in the backup."""
+
+    @property
+    def keys(self) -> int:
+        return sum(self.tenants.values())
+
+    @property
+    def complete(self) -> bool:
+        return not self.failures
+
+
+async def backup(
+    store: Store,
+    folder: str | os.PathLike[str],
+    *,
+    tenant: str | None = None,
+    progress: Progress | None = None,
+) -> Backup:
+    """Save every tenant, or one, in a folder that is new or empty. See `Backup.complete`.
+
+    If this raises, as it does when no tenant can be read, it takes its files away again.
+    """
+    await store.require_exists()
+    names = routing.choose(await store.tenants(), tenant, store.location)
+    output = _Folder(folder)
+    try:
+        with explained(output.path):
+            output.claim()
+            return await _fill(store, names, output, progress)
+    except BaseException:
+        output.remove()
+        raise
+
+
+async def _fill(
+    store: Store, names: list[str], output: "_Folder", progress: Progress | None
+) -> Backup:
+    result, meter, started = Backup(output.path), Meter(progress), to_iso(store.now())
+    saved: list[Saved] = []
+    unread: list[Unread] = []
+    for number, name in enumerate(names, 1):
+        stem = manifest.file_stem(number, name)
+        files = f"{stem}.jsonl", f"{stem}.journal.jsonl"
+        keys, journal = map(output.create, files)
+        try:
+            saved.append(await _save(store, name, keys, journal, meter))
+        except StoreError as error:
+            output.discard(files)
+            result.failures.append(error.at(name))
+            problem = error.problem.encode(errors="backslashreplace").decode()
+            unread.append(Unread(manifest.encoded_name(name), problem))
+    if unread and not saved:
+        raise result.failures[0]
+    output.unfinished.write(manifest.encode(started, store.location, saved, unread))
+    await asyncio.to_thread(output.unfinished.finish)
+
+    meter = Meter(progress, sum(each.keys.rows + each.journal.rows for each in saved))
+    for each in (await asyncio.to_thread(read_manifest, output.path, manifest.UNFINISHED)).tenants:
+        async for rows in read_tenant(output.path, each):
+            meter.advance(len(rows))
+        result.tenants[each.tenant] = each.keys.rows
+        result.bytes += each.keys.bytes + each.journal.bytes
+    output.publish()
+    return result
+
+
+async def _save(store: Store, name: str, keys: "_File", journal: "_File", meter: Meter) -> Saved:
+    with store.tenant(name).gateway.naming():
+        async with contextlib.aclosing(store.backend.dump(name)) as pages:
+            async for items in pages:
+                for ref, row, _ in items:
+                    if ref.scope is Space.JOURNAL:
+                        fields = cell_fields("key", ref.key) | cell_fields("value", row.value)
+                        journal.write(lines.encode(fields | lines.limit_mark(ref, row)))
+                    else:
+                        keys.write(lines.encode(lines.row_fields(name, ref, row)))
+                meter.advance(len(items))
+    listed = [await asyncio.to_thread(file.finish) for file in (keys, journal)]
+    return Saved(manifest.encoded_name(name), *listed)
+
+
+class _File:
+    """A new private file, which keeps count of what the manifest says about it."""
+
+    def __init__(self, path: Path) -> None:
+        self._name = path.name
+        self._file = open(path, "xb", opener=partial(os.open, mode=0o600))  # noqa: SIM115
+        self._digest = hashlib.sha256()
+        self._rows = 0
+
+    def write(self, line: bytes) -> None:
+        self._file.write(line)
+        self._digest.update(line)
+        self._rows += 1
+
+    def finish(self) -> manifest.File:
+        with self._file as file:
+            file.flush()
+            os.fsync(file.fileno())
+            return manifest.File(self._name, self._rows, file.tell(), self._digest.hexdigest())
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # it is finished, or about to be removed
+            self._file.close()
+
+
+class _Folder:
+    """Knows what it made, so that it never removes anything else."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        if not os.fspath(path):
+            raise InputError(f"{quoted(path)} is not a folder", "Give a new or empty one.")
+        self.path = Path(path).expanduser()
+        self._folders: list[Path] = []
+        self._files: dict[str, _File] = {}
+
+    def claim(self) -> None:
+        """Of two backups into one folder, only one can create the unfinished manifest."""
+        if os.path.lexists(self.path) and (not self.path.is_dir() or os.listdir(self.path)):
+            taken = (self.path / manifest.NAME).exists()
+            raise InputError(
+                f"{self.path} {'holds a backup already' if taken else 'is not an empty folder'}",
+                "Give a new or empty folder: nothing is ever overwritten.",
+            )
+        for folder in (*reversed(self.path.parents), self.path):
+            if not folder.is_dir():
+                folder.mkdir(0o700)
+                self._folders.append(folder)
+        self.path.chmod(0o700)
+        self.unfinished = self.create(manifest.UNFINISHED)
+
+    def create(self, name: str) -> _File:
+        self._files[name] = _File(self.path / name)
+        return self._files[name]
+
+    def publish(self) -> None:
+        """The files are on disk before the manifest's name says that they are."""
+        _sync(self.path)
+        (self.path / manifest.UNFINISHED).rename(self.path / manifest.NAME)
+        self._files[manifest.NAME] = self._files.pop(manifest.UNFINISHED)
+        for folder in (self.path, *(made.parent for made in self._folders)):
+            _sync(folder)
+
+    def discard(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._files.pop(name).close()
+            with contextlib.suppress(OSError):
+                (self.path / name).unlink()
+
+    def remove(self) -> None:
+        self.discard(list(reversed(self._files)))
+        with contextlib.suppress(OSError):
+            for folder in reversed(self._folders):
+                folder.rmdir()
+
+
+def _sync(folder: Path) -> None:
+    if os.name == "posix":  # Windows cannot open a folder
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

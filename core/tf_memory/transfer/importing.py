@@ -1,0 +1,103 @@
+"""Import: JSON Lines from a file or a pipe, all checked before any is written."""
+
+import asyncio
+import contextlib
+import io
+import json
+import os
+from typing import IO, Any
+
+from tf_memory.bulk import Progress
+from tf_memory.errors import InputError, quoted
+from tf_memory.limits import MAX_LINE_LENGTH
+from tf_memory.store import Store
+from tf_memory.transfer import routing
+from tf_memory.transfer.files import explained, on_line, read_lines
+from tf_memory.transfer.plan import Job, Meter, Plan
+
+
+async def plan_import(
+    store: Store,
+    source: str | os.PathLike[str] | IO[bytes],
+    *,
+    tenant: str | None = None,
+    into: str | None = None,
+    progress: Progress | None = None,
+) -> Plan:
+    """Read a path or a binary stream to its end. InputError names the first bad line.
+
+    If the lines are of one tenant, `tenant` is where they go; if of several, it is the one to
+    take. `into` names the tenant to write to in either case.
+    """
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the input"
+    plan = Plan(store, Job.IMPORT, name)
+    with contextlib.ExitStack() as files, explained(name):
+        if isinstance(source, str | os.PathLike):
+            source = files.enter_context(await asyncio.to_thread(_open, source))
+        first_lines = await _stage(plan, _as_text(source), tenant or into, progress)
+
+    if len(first_lines) > 1:
+        names = routing.choose(first_lines, tenant, name)
+        if left := len(first_lines) - len(names):
+            plan.notes.append(f"Only {quoted(tenant)} is taken; tenants left out: {left:,}.")
+    else:
+        names, into = list(first_lines), tenant if into is None else into
+    try:
+        routes = await routing.route(store, names, into)
+    except InputError as error:
+        if into is None and error.tenant in first_lines:
+            raise on_line(error, first_lines[error.tenant], name) from None
+        raise
+    await plan.compare(routes, progress)
+    return plan
+
+
+async def _stage(
+    plan: Plan, text: IO[str], fallback: str | None, progress: Progress | None
+) -> dict[str, int]:
+    """Gives the first line of each tenant. Lines that name none are the `fallback`'s."""
+    first_lines: dict[str, int] = {}
+    meter = Meter(progress)
+    async for batch in read_lines(text, plan.source, MAX_LINE_LENGTH):
+        for number, (tenant, ref, row) in batch:
+            try:
+                if tenant is None:
+                    tenant = fallback = fallback or await _only_tenant(plan.store)
+                first_lines.setdefault(tenant, number)
+                plan.staging.tenant(tenant).add(ref, row, number)
+            except InputError as error:
+                raise on_line(error, number, plan.source) from None
+        meter.advance(len(batch))
+    return first_lines
+
+
+async def _only_tenant(store: Store) -> str:
+    names = [sole] if (sole := await store.backend.sole_tenant()) else await store.tenants()
+    if len(names) != 1:
+        raise InputError("It names no tenant", 'Add a "tenant" field, or give one with --tenant.')
+    return names[0]
+
+
+def _open(path: str | os.PathLike[str]) -> IO[bytes]:
+    """Unbuffered, so that it can be closed while a read of a named pipe is still waiting."""
+    return io.FileIO(os.path.expanduser(path))
+
+
+class _Borrowed(io.RawIOBase):
+    """The caller's stream, which stays open when ours is closed."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _as_text(stream: IO[bytes]) -> IO[str]:
+    data = io.BufferedReader(_Borrowed(stream))
+    return io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]), "surrogateescape")

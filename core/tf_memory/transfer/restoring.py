@@ -1,0 +1,103 @@
+"""Restore: reading a backup, all verified before anything changes."""
+
+import asyncio
+import hashlib
+import io
+import os
+import stat
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from tf_memory.bulk import Progress
+from tf_memory.errors import CorruptError, InputError, NotFoundError, StorageError
+from tf_memory.rows import Ref, Row, Space
+from tf_memory.store import Store
+from tf_memory.transfer import manifest, routing
+from tf_memory.transfer.files import explained, read_lines
+from tf_memory.transfer.manifest import Manifest, Saved
+from tf_memory.transfer.plan import Job, Meter, Plan
+
+
+async def plan_restore(
+    store: Store,
+    folder: str | os.PathLike[str],
+    *,
+    tenant: str | None = None,
+    into: str | None = None,
+    progress: Progress | None = None,
+) -> Plan:
+    """Take every tenant of a backup, or one `tenant`, which may go `into` another name.
+
+    The plan makes the keys of those tenants exactly the backup's, so it removes newer ones.
+    """
+    path = Path(folder).expanduser()  # noqa: ASYNC240 - reads no disk
+    contents = await asyncio.to_thread(read_manifest, path)
+    saved = {each.tenant: each for each in contents.tenants}
+    unread = {each.tenant: each.problem for each in contents.unread}
+    names = routing.choose([*saved, *unread], tenant, f"the backup in {path}")
+    routes = await routing.route(store, names, into)
+    plan = Plan(store, Job.RESTORE, f"the backup of {contents.created_at} in {path}")
+    chosen = [saved[name] for name in names if name in saved]
+    meter = Meter(progress, sum(each.keys.rows + each.journal.rows for each in chosen))
+    for each in chosen:
+        staged = plan.staging.tenant(each.tenant)
+        async for rows in read_tenant(path, each):
+            for ref, row in rows:
+                staged.add(ref, row)
+            meter.advance(len(rows))
+    for name in filter(unread.__contains__, names):
+        problem = f"The backup lacks a tenant that could not be read then: {unread[name]}"
+        plan.failures.append(StorageError(problem, "Restore it from another backup.").at(name))
+        del routes[name]
+    await plan.compare(routes, progress)
+    return plan
+
+
+def read_manifest(folder: Path, name: str = manifest.NAME) -> Manifest:
+    with explained(folder):
+        present = os.listdir(folder)
+        if name in present:
+            with _open(folder, name) as file:
+                return manifest.decode(file.read(manifest.MAX_BYTES), folder)
+    if manifest.UNFINISHED in present or any(file.endswith(".jsonl") for file in present):
+        raise CorruptError(
+            f"The backup in {folder} is unfinished: it has no {name}", "Use another backup."
+        )
+    raise NotFoundError(f"There is no backup in {folder}", f"Give the folder that has the {name}.")
+
+
+async def read_tenant(folder: Path, saved: Saved) -> AsyncIterator[list[tuple[Ref, Row]]]:
+    """The keys, then the journal. CorruptError unless both are as the manifest says."""
+    for listed in (saved.keys, saved.journal):
+        with explained(folder / listed.name), _open(folder, listed.name) as file:
+            await asyncio.to_thread(_check_bytes, folder, listed, file)
+            count = 0
+            try:
+                text = io.TextIOWrapper(file, "utf-8", "surrogateescape")
+                async for batch in read_lines(text, listed.name):
+                    count += len(batch)
+                    rows = [(line.ref, line.row) for _, line in batch]
+                    if listed is saved.journal:
+                        rows = [(Ref(Space.JOURNAL, ref.key), row) for ref, row in rows]
+                    yield rows
+            except InputError as error:
+                raise manifest.damaged(folder, error.problem) from None
+        if count != listed.rows:
+            raise manifest.damaged(folder, f"{listed.name} has {count} rows, not {listed.rows}")
+
+
+def _open(folder: Path, name: str) -> io.BufferedReader:
+    path = folder / name
+    if not os.path.lexists(path):
+        raise manifest.damaged(folder, f"{name} is missing")
+    if not stat.S_ISREG(path.lstat().st_mode):
+        raise manifest.damaged(folder, f"{name} is a link, or otherwise no plain file")
+    return path.open("rb")
+
+
+def _check_bytes(folder: Path, listed: manifest.File, file: io.BufferedReader) -> None:
+    if (size := os.fstat(file.fileno()).st_size) != listed.bytes:
+        raise manifest.damaged(folder, f"{listed.name} has {size:,} bytes, not {listed.bytes:,}")
+    if hashlib.file_digest(file, "sha256").hexdigest() != listed.sha256:
+        raise manifest.damaged(folder, f"{listed.name} does not match its checksum")
+    file.seek(0)
