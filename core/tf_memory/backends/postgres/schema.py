@@ -1,0 +1,70 @@
+"""Finding the store's tables, and creating them at the first write."""
+
+from importlib import resources
+from typing import Final
+
+from tf_memory.backends.postgres.link import Link
+from tf_memory.errors import NewerFormatError, UnreachableError, quoted
+
+FORMAT: Final = 1
+
+_CREATION_LOCK = 0x74666D00_00000000
+
+# The server passes over a schema that the role may not use, and the store would look empty.
+_FIND = """
+    SELECT nspname, pg_table_is_visible(c.oid) AS visible
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE relname = 'tfm_meta' AND (pg_table_is_visible(c.oid) OR quote_ident(nspname) = ANY (
+        regexp_split_to_array(current_setting('search_path'), ' *, *')))
+    ORDER BY visible DESC"""
+
+_MAY_WRITE = """
+    SELECT current_setting('transaction_read_only') = 'off' AND CASE
+        WHEN to_regclass('tfm_rows') IS NULL
+        THEN coalesce(has_schema_privilege(current_schema(), 'CREATE'), false)
+        ELSE has_table_privilege(to_regclass('tfm_rows'), 'INSERT')
+            AND has_table_privilege(to_regclass('tfm_rows'), 'UPDATE')
+            AND has_table_privilege(to_regclass('tfm_rows'), 'DELETE')
+            AND has_table_privilege(to_regclass('tfm_tenants'), 'INSERT') END"""
+
+
+def script() -> str:
+    """The SQL that creates a store."""
+    return resources.files(__package__).joinpath("schema.sql").read_text("utf-8")
+
+
+async def find(link: Link, wait: float) -> bool:
+    """Whether the tables are there. Raises if this release could misread them."""
+    await link.begin(wait)
+    found = await _look(link)
+    await link.rollback()
+    link.has_schema = found
+    return found
+
+
+async def create(link: Link, wait: float) -> None:
+    await link.begin(wait)
+    await link.fetch("SELECT pg_advisory_xact_lock($1)", _CREATION_LOCK)
+    if not await _look(link):
+        await link.execute(script())
+    await link.execute("COMMIT")
+    link.has_schema = True
+
+
+async def may_write(link: Link) -> bool:
+    return bool((await link.fetch_quickly(_MAY_WRITE))[0][0])
+
+
+async def _look(link: Link) -> bool:
+    if not (found := await link.fetch(_FIND)):
+        return False
+    name, visible = found[0]
+    if not visible:
+        raise UnreachableError(
+            f"This role may not use the schema {quoted(name)}, which holds the store",
+            "Grant it USAGE on that schema.",
+        )
+    notes = await link.fetch("SELECT value FROM tfm_meta WHERE key = 'format'")
+    if (version := notes[0][0] if notes else None) != str(FORMAT):
+        raise NewerFormatError(version, FORMAT)
+    return True
