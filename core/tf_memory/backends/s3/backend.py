@@ -1,0 +1,198 @@
+"""The S3 backend: its parts, joined to the protocol."""
+
+import asyncio
+import os
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable
+
+import msgspec
+
+from tf_memory.backends.protocol import PREFIX_ROWS, Backend, Commit, Options
+from tf_memory.backends.query import Count, Page, Query
+from tf_memory.backends.s3 import names, objects
+from tf_memory.backends.s3.bucket import LIST_PAGE, Bucket, back_off
+from tf_memory.backends.s3.listing import Listing
+from tf_memory.backends.s3.reader import Reader, together
+from tf_memory.backends.s3.scans import Scan
+from tf_memory.backends.s3.settings import Settings, parse_url
+from tf_memory.backends.s3.writer import Writer
+from tf_memory.errors import BusyError, CorruptError, NewerFormatError, UnsupportedError
+from tf_memory.rows import Ref, Row, Space, to_bytes
+
+_RACE_TIMEOUTS = 6  # a lost race is another writer's progress, so it gets longer than a silence
+_LONGEST_BACKOFF = 3  # doublings
+
+
+class _Marker(msgspec.Struct):
+    format: int
+
+
+class _Shared:
+    """Work that callers who arrive meanwhile wait for together, so that they wait only once."""
+
+    def __init__(self, work: Callable[[], Awaitable[None]]) -> None:
+        self._work = work
+        self._task: asyncio.Future[None] | None = None
+
+    async def __call__(self) -> None:
+        if self._task is None or self._task.done():
+            self._task = asyncio.ensure_future(self._work())
+            # Every caller may be cancelled, and then nobody else looks at its error.
+            self._task.add_done_callback(lambda task: task.cancelled() or task.exception())
+        await asyncio.shield(self._task)
+
+
+class S3Backend(Backend):
+    atomic = False
+    remote = True
+    poll_seconds = 15.0
+
+    def __init__(self, location: str, options: Options) -> None:
+        place = parse_url(location)
+        self.location = place.url()
+        self._bucket = Bucket(place, Settings(os.environ), options.timeout)
+        self._listing = Listing(self._bucket)
+        self._reader = Reader(self._bucket)
+        self._writer = Writer(self._bucket, self._reader)
+        self._marked = self._writable = False
+        self._look = _Shared(self._read_marker)
+        self._prepare = _Shared(self._prepare_to_write)
+        self._large_tenants: set[str] = set()
+
+    async def exists(self) -> bool:
+        """A prefix that was never written to is no store, so that a typo is noticed."""
+        await self._look()
+        return self._marked or bool(await self.tenants())
+
+    async def tenants(self) -> list[str]:
+        await self._check_format()
+        found = await together(map(self._tenant_name, await self._bucket.folders(names.TENANTS)))
+        return [name for name in found if name]
+
+    async def read(self, tenant: str, ref: Ref) -> Row | None:
+        await self._check_format()
+        return (await self._reader.current(names.row_name(tenant, ref))).row
+
+    async def scan(self, tenant: str, query: Query) -> Page:
+        return await (await self._scan(tenant, query)).page()
+
+    async def count(self, tenant: str, query: Query, now: int) -> Count:
+        total = expired = 0
+        async for batch in (await self._scan(tenant, query)).matches():
+            total += len(batch)
+            expired += sum(item.row.expired(now) for _, item in batch)
+        return Count(total, expired)
+
+    async def census(self, tenant: str, now: int) -> dict[str, Count]:
+        total, expired = Counter[str](), Counter[str]()
+        async for batch in (await self._scan(tenant, Query(Space.WORKFLOWS))).matches():
+            for _, (ref, row, _) in batch:
+                total[str(ref.scope)] += 1
+                expired[str(ref.scope)] += row.expired(now)
+        return {id: Count(total[id], expired[id]) for id in sorted(total, key=to_bytes)}
+
+    async def workflows(self, tenant: str) -> list[str]:
+        return list(await self.census(tenant, 0))
+
+    async def version(self, tenant: str) -> Hashable | None:
+        """Only for a tenant that one request lists."""
+        if tenant not in self._large_tenants:
+            listed = await self._bucket.objects(names.tenant_folder(tenant))
+            if len(listed) < LIST_PAGE:
+                return hash(tuple(listed))
+            self._large_tenants.add(tenant)
+        return None
+
+    async def commit(self, tenant: str, commit: Commit) -> None:
+        """Only `refs[0]` is guarded. The other rows are read afresh for each attempt."""
+        await self._check_format()
+        ref = commit.refs[0]
+        give_up = time.monotonic() + self._bucket.timeout * _RACE_TIMEOUTS
+        lost = 0
+        while True:
+            rows = await self._context(tenant, commit)
+            started = time.monotonic()
+            base = await self._reader.current(names.row_name(tenant, ref))
+            round_trip = time.monotonic() - started
+            writes = commit.decide(rows | {ref: base.row})
+            if writes.keys() - {ref}:
+                raise UnsupportedError(
+                    f"{self.location} cannot run a transaction over several keys",
+                    "Change one key at a time.",
+                )
+            if not writes:
+                return
+            if not self._writable:
+                await self._prepare()
+            if await self._writer.replace(tenant, ref, base, writes[ref]):
+                return
+            if not commit.wait or time.monotonic() > give_up:
+                raise BusyError(
+                    "Other writers kept changing the key, so nothing was written", "Try again."
+                )
+            lost += 1
+            await back_off(min(lost, _LONGEST_BACKOFF), min(round_trip, 0.1))
+
+    async def close(self) -> None:
+        self._bucket.close()
+
+    async def _scan(self, tenant: str, query: Query) -> Scan:
+        await self._check_format()
+        return Scan(self._listing, self._reader, tenant, query)
+
+    async def _context(self, tenant: str, commit: Commit) -> dict[Ref, Row | None]:
+        """The rows that a commit only reads."""
+        rows: dict[Ref, Row | None] = {}
+        for scope, prefix in dict.fromkeys(commit.prefixes):
+            query, room = Query(scope, prefix, limit=PREFIX_ROWS), PREFIX_ROWS
+            while room > 0:
+                page = await self.scan(tenant, query)
+                rows.update((item.ref, item.row) for item in page.items[:room])
+                if not page.more:
+                    break
+                query, room = query.following(page), room - len(page.items)
+        others = commit.refs[1:]
+        return rows | dict(
+            zip(others, await together(self.read(tenant, r) for r in others), strict=True)
+        )
+
+    async def _tenant_name(self, part: str) -> str | None:
+        try:
+            name = names.read_part(part)
+        except names.ForeignName:
+            return None
+        if name is not None:
+            return name
+        folder = f"{names.TENANTS}{part}/"
+        async for page in self._listing.forwards(folder, folder, folder + "~"):
+            for found in page:
+                if fetched := await self._reader.fetch(found.listed.name):
+                    return fetched[1].tenant
+        return None
+
+    async def _check_format(self) -> None:
+        if not self._marked:
+            await self._look()
+
+    async def _read_marker(self) -> None:
+        if (marker := await self._bucket.get(names.MARKER)) is None:
+            return
+        try:
+            found = msgspec.json.decode(marker.data, type=_Marker).format
+        except (ValueError, RecursionError):
+            raise CorruptError(
+                f"{self._bucket.place.url(names.MARKER)} is not the marker of a store",
+                "Check the location and AWS_ENDPOINT_URL.",
+            ) from None
+        if found > objects.FORMAT:
+            raise NewerFormatError(found, objects.FORMAT)
+        self._marked = True
+
+    async def _prepare_to_write(self) -> None:
+        await self._writer.probe()
+        if not self._marked:
+            marker = msgspec.json.encode(_Marker(objects.FORMAT))
+            await self._writer.put_constant(names.MARKER, marker)
+            await self._read_marker()  # another process may have been first
+        self._writable = True
