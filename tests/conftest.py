@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import tf_memory
-from tests.support import copy_shared
+from tests.support import LONG, copy_shared
 from tf_memory.testing import ManualClock
 
 pytest_plugins = ["tests.servers.postgres", "tests.servers.s3"]
@@ -22,7 +22,7 @@ settings.register_profile(
 settings.register_profile(
     "long", settings.get_profile("quick"), derandomize=False, max_examples=3000
 )
-settings.load_profile("long" if os.environ.get("TF_MEMORY_LONG_TESTS") else "quick")
+settings.load_profile("long" if LONG else "quick")
 
 
 @pytest.fixture(autouse=True)

@@ -13,6 +13,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
+LONG = bool(os.environ.get("TF_MEMORY_LONG_TESTS"))
 
 
 def require(available, what):

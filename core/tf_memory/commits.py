@@ -5,6 +5,7 @@ queued when the one before it ends. Operations are pure, so one that fails just 
 """
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Hashable
 from typing import Any, NamedTuple, TypeVar
@@ -26,6 +27,8 @@ from tf_memory.times import Clock
 T = TypeVar("T")
 
 _ROWS_PER_COMMIT = 256
+_ALONE_SECONDS = 0.002
+"""After a call that had no company, calls skip the queue for this long if the backend lets them."""
 
 
 class _Call(NamedTuple):
@@ -39,22 +42,29 @@ class _Batch:
 
     def __init__(self, calls: list[_Call], clock: Clock) -> None:
         self.calls = calls
-        self.results: list[Any] = []
+        self._results: list[Any] = []
         self._clock = clock
 
     def as_commit(self) -> Commit:
-        operations = [call.operation for call in self.calls]
-        if len(operations) == 1:
-            refs, prefixes = operations[0].refs, operations[0].prefixes
+        if len(self.calls) == 1:
+            refs, prefixes = self.calls[0].operation.refs, self.calls[0].operation.prefixes
         else:
+            operations = [call.operation for call in self.calls]
             refs = list({ref: None for operation in operations for ref in operation.refs})
             prefixes = [prefix for operation in operations for prefix in operation.prefixes]
         return Commit(refs, self._decide, prefixes, self.calls[0].wait)
 
+    def answer(self, tenant: str) -> None:
+        for call, result in zip(self.calls, self._results, strict=True):
+            if isinstance(result, Exception):
+                _fail(tenant, [call], result)
+            elif not call.future.done():
+                call.future.set_result(result)
+
     def _decide(self, rows: dict[Ref, Row | None]) -> Rows:
         now = int(self._clock())
         writes: dict[Ref, Row | None] = {}
-        results = self.results = []
+        results = self._results = []
         for operation, _, future in self.calls:
             result = None
             if not future.cancelled():
@@ -81,6 +91,7 @@ class Committer:
         """Optional background work, which `close` cancels."""
         self._lanes: dict[Hashable, deque[_Call]] = {}
         self._drains: set[asyncio.Task[None]] = set()
+        self._alone_until = 0.0
 
     def submit(self, tenant: str, operation: Operation[T], wait: bool = True) -> asyncio.Future[T]:
         """Queue an operation. If the future is cancelled it is applied whole or not at all."""
@@ -89,12 +100,15 @@ class Committer:
         loop = asyncio.get_running_loop()
         # Without multi-key commits, only the calls on one key can share one.
         name = tenant if self.backend.atomic else (tenant, operation.refs[0])
+        future: asyncio.Future[T] = loop.create_future()
+        call = _Call(operation, wait, future)
         lane = self._lanes.get(name)
         if lane is None:
+            if time.monotonic() < self._alone_until and self._commit_in_place(tenant, call):
+                return future
             lane = self._lanes[name] = deque()
             self._drains.add(loop.create_task(self._drain(tenant, name, lane)))
-        future: asyncio.Future[T] = loop.create_future()
-        lane.append(_Call(operation, wait, future))
+        lane.append(call)
         return future
 
     def backlog(self, tenant: str) -> int | None:
@@ -133,6 +147,9 @@ class Committer:
         try:
             while lane:
                 calls = _take(lane)
+                if len(calls) == 1 and self._commit_in_place(tenant, calls[0]):
+                    self._alone_until = time.monotonic() + _ALONE_SECONDS
+                    continue
                 behind = len(lane)
                 failure = await self._commit(tenant, calls)
                 if isinstance(failure, BusyError | UnreachableError) and calls[0].wait:
@@ -145,6 +162,17 @@ class Committer:
         finally:
             del self._lanes[name]
             self._drains.discard(asyncio.current_task())
+
+    def _commit_in_place(self, tenant: str, call: _Call) -> bool:
+        batch = _Batch([call], self.clock)
+        try:
+            if not self.backend.commit_in_place(tenant, batch.as_commit()):
+                return False
+        except Exception as error:
+            _fail(tenant, [call], error)
+        else:
+            batch.answer(tenant)
+        return True
 
     async def _commit(self, tenant: str, calls: list[_Call]) -> Exception | None:
         batch = _Batch(calls, self.clock)
@@ -166,11 +194,7 @@ class Committer:
         except Exception as error:  # a bug, or the caller's clock: no call may be left waiting
             _fail(tenant, calls, error)
         else:
-            for call, result in zip(calls, batch.results, strict=True):
-                if isinstance(result, Exception):
-                    _fail(tenant, [call], result)
-                elif not call.future.done():
-                    call.future.set_result(result)
+            batch.answer(tenant)
         return None
 
 

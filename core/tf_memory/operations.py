@@ -3,6 +3,8 @@
 An operation may be decided more than once, and on another thread: it must have no side effect.
 """
 
+from __future__ import annotations  # else each call evaluates those of its inner function
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType

@@ -112,6 +112,10 @@ class Backend(ABC):
     async def close(self) -> None:
         """Let go of everything. No commit is under way."""
 
+    def commit_in_place(self, tenant: str, commit: Commit) -> bool:
+        """As `commit`, if that takes no waiting of any kind. Else change nothing and say False."""
+        return False
+
     async def census(self, tenant: str, now: int) -> dict[str, Count]:
         """The counts of every workflow that has a row."""
         return {

@@ -1,5 +1,7 @@
 """The SQLite backend: finds a tenant's file, and waits its turn for the lock."""
 
+from __future__ import annotations  # else each call evaluates those of its inner function
+
 import asyncio
 import contextlib
 import random
@@ -49,7 +51,9 @@ class SqliteBackend(Backend):
         file = self._pool.open.get(tenant)
         if file is not None and time.monotonic() >= file.trusted_until:
             # Renewed only once the loop has turned, so that other readers yield as well.
-            asyncio.get_running_loop().call_soon(_renew, file)
+            if not file.renewing:
+                file.renewing = True
+                asyncio.get_running_loop().call_soon(_renew, file)
             await asyncio.sleep(0)
             file = self._pool.open.get(tenant)
         if file is not None and file.trusted_until:
@@ -80,6 +84,13 @@ class SqliteBackend(Backend):
             return
         if commit.decide(dict.fromkeys(commit.refs)):  # only a real write creates a tenant
             await self._use(tenant, write, False, wait=commit.wait, create=True)
+
+    def commit_in_place(self, tenant: str, commit: Commit) -> bool:
+        file = None if self._options.durable else self._pool.open.get(tenant)
+        try:
+            return file is not None and file.commit_in_place(commit)
+        except FAULTS:
+            return False  # it was rolled back; `commit` waits for the lock, or explains the fault
 
     async def dump(self, tenant: str) -> AsyncGenerator[list[Item], None]:
         async def begin(file: TenantFile) -> tuple[TenantFile, Worker]:
@@ -178,11 +189,10 @@ class SqliteBackend(Backend):
 
 
 def _renew(file: TenantFile) -> None:
-    if (now := time.monotonic()) >= file.trusted_until:
-        file.trusted_until = 0
-        with contextlib.suppress(OSError):
-            if file.is_current() and not file.is_snapshot:
-                file.trusted_until = now + _SLICE_SECONDS
+    file.renewing, file.trusted_until = False, 0
+    with contextlib.suppress(OSError):
+        if file.is_current() and not file.is_snapshot:
+            file.trusted_until = time.monotonic() + _SLICE_SECONDS
 
 
 async def _read_in_place(file: TenantFile, ref: Ref) -> Row | None:

@@ -15,6 +15,14 @@ CELL: Final = "coalesce(?, CAST(? AS TEXT))"
 _BLOB_KEY = to_text(b"\xff\xff\xff\xffblob:")
 
 
+class Statement:
+    """SQL whose first parameters are `CELL`s, with a quicker form for when they are plain text."""
+
+    def __init__(self, sql: str) -> None:
+        self.exact = sql
+        self.plain = sql.replace(CELL, "?")
+
+
 def time_column(name: str) -> str:
     """A time as an integer, whatever was put there. Text is later than any time, as in SQL."""
     return f"CAST(min({name}, {NEVER}) AS INTEGER)"

@@ -31,7 +31,8 @@ class TenantFile:
         self._name = str(path)
         self.users = 0
         self.trusted_until = 0.0
-        """Up to this monotonic time, point reads take the file to be `current`."""
+        """Up to this monotonic time, point reads take the file to be current."""
+        self.renewing = False
 
         if not stat.S_ISREG(path.stat().st_mode):
             raise CorruptError(f"{path} is not a regular file", "Check the path.")
@@ -89,6 +90,9 @@ class TenantFile:
         await self._writer.commit(commit)
         if self._wal_inode is None and (wal := stat_or_none(f"{self._name}-wal")):
             self._wal_inode = wal.st_ino
+
+    def commit_in_place(self, commit: Commit) -> bool:
+        return self.is_current() and self._writer.commit_in_place(commit)
 
     async def close(self) -> None:
         for reader in self._readers:

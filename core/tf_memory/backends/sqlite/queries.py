@@ -2,18 +2,26 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tf_memory.backends.query import NEVER, Count, Item, Order, Page, Query, decode_start
-from tf_memory.backends.sqlite.cells import CELL, bind_key, read_key, table_of, time_column
+from tf_memory.backends.sqlite.cells import (
+    CELL,
+    Statement,
+    bind_key,
+    read_key,
+    table_of,
+    time_column,
+)
 from tf_memory.backends.sqlite.faults import is_missing_table
 from tf_memory.hosts.medea import EXPIRY_INDEX
-from tf_memory.rows import Ref, Row, Space, size_of, to_bytes, to_text
+from tf_memory.rows import Ref, Row, Scope, Space, size_of, to_bytes, to_text
 
 _UPDATED, _EXPIRES = time_column("updated_at"), time_column("expires_at")
 _SIZE = "length(CAST(value AS BLOB))"
-_READ_MEMORY = (
+_READ_MEMORY = Statement(
     f"SELECT value, {_UPDATED}, {_EXPIRES} FROM workflow_memory"
     f" WHERE workflow_id = {CELL} AND key = {CELL}"
 )
@@ -23,21 +31,53 @@ _READ_PLAIN = {
 }
 # Up to here it is quicker to look at every row than at every expired row of the whole file.
 _FEW_ROWS = 5000
-_new_row = tuple.__new__
+_KEYS_PER_STATEMENT = 256
+_new = tuple.__new__  # a third of the cost of calling a NamedTuple
 
 
 def read(db: sqlite3.Connection, ref: Ref) -> Row | None:
     scope, key = ref
     try:
-        if isinstance(scope, str):
-            found = db.execute(_READ_MEMORY, bind_key(scope) + bind_key(key)).fetchall()
-        else:
+        if not isinstance(scope, str):
             found = db.execute(_READ_PLAIN[scope], bind_key(key)).fetchall()
+        elif scope.isascii() and key.isascii():
+            found = db.execute(_READ_MEMORY.plain, ref).fetchall()
+        else:
+            found = db.execute(_READ_MEMORY.exact, bind_key(scope) + bind_key(key)).fetchall()
     except sqlite3.OperationalError as error:
         if is_missing_table(error):
             return None
         raise
-    return _new_row(Row, found[0]) if found else None
+    return _new(Row, found[0]) if found else None
+
+
+def read_all(db: sqlite3.Connection, refs: Sequence[Ref]) -> dict[Ref, Row | None]:
+    """Neighbours of one scope share a statement, which shortens the time under the lock."""
+    if len(refs) <= 2:
+        return {ref: read(db, ref) for ref in refs}
+    rows: dict[Ref, Row | None] = dict.fromkeys(refs)
+    keys_of: dict[Scope, list[str]] = defaultdict(list)
+    for ref in refs:
+        if ref.key.isascii() and (not isinstance(ref.scope, str) or ref.scope.isascii()):
+            keys_of[ref.scope].append(ref.key)
+        else:
+            rows[ref] = read(db, ref)
+    for scope, keys in keys_of.items():
+        if isinstance(scope, str):
+            select, first = (
+                f"SELECT key, value, {_UPDATED}, {_EXPIRES} FROM workflow_memory WHERE workflow_id = ? AND",
+                [scope],
+            )
+        else:
+            select, first = f"SELECT key, value, NULL, NULL FROM {table_of(scope)} WHERE", []
+        with _table_optional():
+            for start in range(0, len(keys), _KEYS_PER_STATEMENT):
+                some = keys[start : start + _KEYS_PER_STATEMENT]
+                width = 1 << (len(some) - 1).bit_length()  # few widths, so that each stays compiled
+                sql = f"{select} key IN (?{', ?' * (width - 1)})"
+                for found in db.execute(sql, first + some + some[: width - len(some)]).fetchall():
+                    rows[_new(Ref, (scope, found[0]))] = _new(Row, found[1:])
+    return rows
 
 
 def scan(db: sqlite3.Connection, query: Query) -> Page:

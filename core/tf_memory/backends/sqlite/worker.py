@@ -1,5 +1,7 @@
 """A connection with a thread of its own, which runs a whole job in one hop."""
 
+from __future__ import annotations  # else each call evaluates those of its inner function
+
 import asyncio
 import sqlite3
 import threading

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sqlite3
+from functools import partial
 from pathlib import Path
 
 from tf_memory.backends.protocol import Commit
@@ -37,13 +38,22 @@ class Writer:
     async def commit(self, commit: Commit) -> None:
         if self._worker is None:
             self._worker = await Worker.start(self._path, "mode=rw", self._prepare)
+        await self._worker.run(partial(self._commit_on_thread, commit))
+        self._hops_owed = max(0, self._hops_owed - 1)
+
+    def commit_in_place(self, commit: Commit) -> bool:
         worker = self._worker
-        small = len(commit.refs) == 1 and isinstance(commit.refs[0].scope, str)
-        if self._may_run_in_place and small and not self._hops_owed and worker.idle:
-            self._commit_in_place(worker.db, commit)
-        else:
-            await worker.run(lambda db: self._commit_on_thread(db, commit))
-            self._hops_owed = max(0, self._hops_owed - 1)
+        if not self._may_run_in_place or self._hops_owed or worker is None or not worker.idle:
+            return False
+        if len(commit.refs) > 1 or commit.prefixes or not isinstance(commit.refs[0].scope, str):
+            return False
+        if self._checkpoints:
+            self._allow_checkpoints(worker.db, False)
+        for row in writes.apply(worker.db, commit).values():
+            self._pages_in_place += 1 + (0 if row is None else len(row.value) // _PAGE_BYTES)
+        if self._pages_in_place >= _PAGES_BETWEEN_HOPS:
+            self._pages_in_place, self._hops_owed = 0, 2
+        return True
 
     async def empty_wal(self) -> None:
         if self._worker is not None:
@@ -68,15 +78,7 @@ class Writer:
         db.execute(f"PRAGMA synchronous = {'FULL' if full else 'NORMAL'}")
         db.execute("PRAGMA secure_delete = ON")  # what is erased must not linger in a free page
 
-    def _commit_in_place(self, db: sqlite3.Connection, commit: Commit) -> None:
-        if self._checkpoints:
-            self._allow_checkpoints(db, False)
-        for row in writes.apply(db, commit).values():
-            self._pages_in_place += 1 + (0 if row is None else len(row.value) // _PAGE_BYTES)
-        if self._pages_in_place >= _PAGES_BETWEEN_HOPS:
-            self._pages_in_place, self._hops_owed = 0, 2
-
-    def _commit_on_thread(self, db: sqlite3.Connection, commit: Commit) -> None:
+    def _commit_on_thread(self, commit: Commit, db: sqlite3.Connection) -> None:
         if not self._checkpoints:
             self._allow_checkpoints(db, True)
         if writes.apply(db, commit) and self._syncs_after_unlock:

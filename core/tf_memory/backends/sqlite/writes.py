@@ -8,19 +8,26 @@ from typing import Any
 from tf_memory.backends.protocol import PREFIX_ROWS, Commit
 from tf_memory.backends.query import Query
 from tf_memory.backends.sqlite import queries, schema
-from tf_memory.backends.sqlite.cells import CELL, bind_key, bind_value, table_of, time_column
+from tf_memory.backends.sqlite.cells import (
+    CELL,
+    Statement,
+    bind_key,
+    bind_value,
+    table_of,
+    time_column,
+)
 from tf_memory.backends.sqlite.faults import is_missing_table
 from tf_memory.hosts.triggerfish_search import SearchIndex
 from tf_memory.rows import Ref, Row, Rows, Scope, Space
 
 # An expiry that is kept stays in the very form that its writer gave it.
-_PUT_MEMORY = f"""
+_PUT_MEMORY = Statement(f"""
     INSERT INTO workflow_memory (workflow_id, key, value, updated_at, expires_at)
     VALUES ({CELL}, {CELL}, {CELL}, ?, ?)
     ON CONFLICT (workflow_id, key) DO UPDATE
     SET value = excluded.value, updated_at = excluded.updated_at, expires_at = CASE
         WHEN {time_column("expires_at")} = excluded.expires_at THEN expires_at
-        ELSE excluded.expires_at END"""
+        ELSE excluded.expires_at END""")
 _DELETE_MEMORY = f"DELETE FROM workflow_memory WHERE workflow_id = {CELL} AND key = {CELL}"
 _PUT = {
     space: f"INSERT INTO {table_of(space)} (key, value) VALUES ({CELL}, {CELL})"
@@ -34,7 +41,7 @@ def apply(db: sqlite3.Connection, commit: Commit) -> Rows:
     """Raises at once if another program has the lock. Gives what was written."""
     db.execute("BEGIN IMMEDIATE")
     try:
-        rows = {ref: queries.read(db, ref) for ref in commit.refs}
+        rows = queries.read_all(db, commit.refs)
         search = SearchIndex.concerned(db, rows)
         for prefix in commit.prefixes:
             rows = _read_prefix(db, prefix) | rows
@@ -65,13 +72,13 @@ def _write(db: sqlite3.Connection, writes: Rows) -> None:
     statements: dict[tuple[str, Scope], list[tuple[Any, ...]]] = defaultdict(list)
     for (scope, key), row in writes.items():
         if isinstance(scope, str):
-            address = bind_key(scope) + bind_key(key)
             if row is None:
-                statements[_DELETE_MEMORY, Space.WORKFLOWS].append(address)
+                statements[_DELETE_MEMORY, scope].append(bind_key(scope) + bind_key(key))
+            elif scope.isascii() and key.isascii() and row.value.isascii():
+                statements[_PUT_MEMORY.plain, scope].append((scope, key, *row))
             else:
-                statements[_PUT_MEMORY, Space.WORKFLOWS].append(
-                    address + bind_value(row.value) + row[1:]
-                )
+                cells = bind_key(scope) + bind_key(key) + bind_value(row.value)
+                statements[_PUT_MEMORY.exact, scope].append(cells + row[1:])
         elif row is None:
             statements[_DELETE[scope], scope].append(bind_key(key))
         else:
