@@ -104,7 +104,7 @@ class SqliteBackend(Backend):
                 query: Query | None = Query(space)
                 while query is not None:
                     with _explained(file.path):
-                        page = await reader.query(partial(_scan_for_dump, query=query))
+                        page = await reader.run(partial(_scan_for_dump, query=query))
                     if page.items:
                         yield page.items
                     query = query.following(page) if page.more else None
@@ -131,7 +131,7 @@ class SqliteBackend(Backend):
 
     async def identity(self, tenant: str) -> Hashable:
         path = await self._on_disk(partial(self._layout.locate, tenant))
-        file = path and await self._on_disk(partial(stat_or_none, path))
+        file = await self._on_disk(partial(stat_or_none, path)) if path else None
         return (file.st_dev, file.st_ino) if file else (self._layout.root, tenant)
 
     async def close(self) -> None:

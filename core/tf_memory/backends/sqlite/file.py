@@ -80,7 +80,7 @@ class TenantFile:
             else:
                 self._readers.append(reader := await self.start_reader())
             try:
-                return await reader.query(job)
+                return await reader.run(job, stoppable=True)
             finally:
                 self._idle_readers.append(reader)
 

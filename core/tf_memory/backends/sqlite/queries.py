@@ -63,21 +63,21 @@ def read_all(db: sqlite3.Connection, refs: Sequence[Ref]) -> dict[Ref, Row | Non
         else:
             rows[ref] = read(db, ref)
     for scope, keys in keys_of.items():
-        if isinstance(scope, str):
-            select, first = (
-                f"SELECT key, value, {_UPDATED}, {_EXPIRES} FROM workflow_memory WHERE workflow_id = ? AND",
-                [scope],
-            )
-        else:
-            select, first = f"SELECT key, value, NULL, NULL FROM {table_of(scope)} WHERE", []
         with _table_optional():
             for start in range(0, len(keys), _KEYS_PER_STATEMENT):
-                some = keys[start : start + _KEYS_PER_STATEMENT]
-                width = 1 << (len(some) - 1).bit_length()  # few widths, so that each stays compiled
-                sql = f"{select} key IN (?{', ?' * (width - 1)})"
-                for found in db.execute(sql, first + some + some[: width - len(some)]).fetchall():
+                for found in _read_keys(db, scope, keys[start : start + _KEYS_PER_STATEMENT]):
                     rows[_new(Ref, (scope, found[0]))] = _new(Row, found[1:])
     return rows
+
+
+def _read_keys(db: sqlite3.Connection, scope: Scope, keys: list[str]) -> list[tuple[Any, ...]]:
+    width = 1 << (len(keys) - 1).bit_length()  # few widths, so that each stays compiled
+    among, keys = f"key IN (?{', ?' * (width - 1)})", keys + keys[: width - len(keys)]
+    if not isinstance(scope, str):
+        sql = f"SELECT key, value, NULL, NULL FROM {table_of(scope)} WHERE {among}"
+        return db.execute(sql, keys).fetchall()
+    sql = f"SELECT key, value, {_UPDATED}, {_EXPIRES} FROM workflow_memory"
+    return db.execute(f"{sql} WHERE workflow_id = ? AND {among}", [scope, *keys]).fetchall()
 
 
 def scan(db: sqlite3.Connection, query: Query) -> Page:

@@ -70,8 +70,8 @@ class Worker:
     def idle(self) -> bool:
         return self._given == self._done
 
-    async def run(self, job: Callable[[sqlite3.Connection], T]) -> T:
-        """If the caller is cancelled, a job that has started still runs to its end."""
+    async def run(self, job: Callable[[sqlite3.Connection], T], *, stoppable: bool = False) -> T:
+        """Cancelling waits for a job that has started; one that is `stoppable` is interrupted."""
         results: list[T] = []
         abandoned = False
 
@@ -87,16 +87,12 @@ class Worker:
             await self._thread.executescript(perform)
         except asyncio.CancelledError:
             abandoned = True
+            if stoppable:
+                self.db.interrupt()
+            # So that no snapshot stays open, and the thread does not report to a closed loop.
+            await self._thread.rollback()
             raise
         return results[0]
-
-    async def query(self, job: Callable[[sqlite3.Connection], T]) -> T:
-        """As `run`, for a job that only reads: cancelling stops it at once."""
-        try:
-            return await self.run(job)
-        except asyncio.CancelledError:
-            self.db.interrupt()
-            raise
 
     async def close(self) -> None:
         await self._thread.close()
