@@ -1,6 +1,6 @@
 """What all bulk work shares: the check for a running host, short batches, and the report."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
@@ -10,6 +10,7 @@ from tf_memory.gateway import Gateway
 from tf_memory.journal.recorder import Note
 from tf_memory.journal.recording import recorder
 from tf_memory.operations import Operation
+from tf_memory.rows import Ref
 
 T = TypeVar("T")
 
@@ -68,27 +69,39 @@ class BulkChange:
 
     async def run(self, steps: Sequence[Operation[Any]]) -> list[bool | None]:
         """Commit one batch. A step gives True if it wrote, False if it need not, None to skip."""
+        results = await self._commit(steps)
+        self._tally(zip((step.refs[0] for step in steps), results, strict=True))
+        return results
+
+    async def run_grouped(self, steps: Sequence[Operation[dict[Ref, bool | None]]]) -> None:
+        """As `run`, for steps that each decide on several keys and give a result for each."""
+        for results in await self._commit(steps):
+            self._tally(results.items())
+
+    async def _commit(self, steps: Sequence[Operation[T]]) -> list[T]:
         if self._started:
             await self._gateway.pause()
         self._started = True
         report, tenant = self._report, self._gateway.tenant
         before = self._recorded()
         try:
-            results = await self._recorder.commit_each(steps)
+            return await self._recorder.commit_each(steps)
         except StoreError:
             report.applied += self._recorded() - before  # key by key, a part may be done
             raise
         finally:
             if self._recorder.entry is not None:
                 report.entries[tenant] = self._recorder.entry.id
-        for step, result in zip(steps, results, strict=True):
+
+    def _tally(self, results: Iterable[tuple[Ref, bool | None]]) -> None:
+        report = self._report
+        for ref, result in results:
             if result is None:
-                report.skip(Address(tenant, step.refs[0].workflow, step.refs[0].key))
+                report.skip(Address(self._gateway.tenant, ref.workflow, ref.key))
             elif result:
                 report.applied += 1
             else:
                 report.unchanged += 1
-        return results
 
     async def finish(self) -> None:
         await self._recorder.finish()

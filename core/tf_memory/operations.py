@@ -5,7 +5,7 @@ An operation may be decided more than once, and on another thread: it must have 
 
 from __future__ import annotations  # else each call evaluates those of its inner function
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Final, Generic, NamedTuple, TypeAlias, TypeVar
@@ -282,12 +282,3 @@ def together(steps: Sequence[Operation[T]]) -> Operation[list[T]]:
     refs = list(dict.fromkeys(ref for step in steps for ref in step.refs))
     prefixes = list(dict.fromkeys(prefix for step in steps for prefix in step.prefixes))
     return Operation(refs, decide, prefixes)
-
-
-def under(prefix: Ref, rows: Rows) -> Mapping[Ref, Row]:
-    """The rows that were read for one of an operation's `prefixes`."""
-    return {
-        ref: row
-        for ref, row in rows.items()
-        if row is not None and ref.scope == prefix.scope and ref.key.startswith(prefix.key)
-    }

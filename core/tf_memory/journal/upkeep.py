@@ -54,17 +54,20 @@ class Eraser:
         self._indexed: set[str] | None = None
         self._looked = False
 
-    async def forget(self, refs: Sequence[Ref]) -> None:
+    async def held(self, refs: Sequence[Ref]) -> Sequence[Ref]:
+        """Those of the keys that may have a history."""
         if len(refs) > 1 and not self._looked:
             self._looked = True
             self._indexed = await self._index_prefixes()
-        if self._indexed == set():
-            return
+        if not self._indexed:
+            return refs if self._indexed is None else ()
+        return [ref for ref in refs if format.index_prefix(ref) in self._indexed]
+
+    async def forget(self, refs: Sequence[Ref]) -> None:
         steps = []
-        for prefix in map(format.index_prefix, refs):
-            if self._indexed is None or prefix in self._indexed:
-                async for items in self._gateway.pages(Query(Space.JOURNAL, prefix)):
-                    steps += [_strip(Ref(Space.JOURNAL, to_text(i.row.value))) for i in items]
+        for prefix in map(format.index_prefix, await self.held(refs)):
+            async for items in self._gateway.pages(Query(Space.JOURNAL, prefix)):
+                steps += [_strip(Ref(Space.JOURNAL, to_text(i.row.value))) for i in items]
         for some in chunks(steps, BATCH_ROWS):
             await self._gateway.commit_each(some)
 
