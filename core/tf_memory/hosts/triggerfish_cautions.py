@@ -1,0 +1,118 @@
+"""What Triggerfish makes of a change to each kind of key that it reads in a special way."""
+
+import re
+from typing import Final, NamedTuple
+
+
+class Caution(NamedTuple):
+    """Each text follows the names of the keys. An empty one means that there is nothing to say."""
+
+    keys: re.Pattern[str]
+    on_delete: str
+    on_edit: str
+
+
+def _caution(keys: str, on_delete: str, on_edit: str | None = None) -> Caution:
+    pattern = re.compile(keys, re.DOTALL)
+    return Caution(pattern, on_delete, on_delete if on_edit is None else on_edit)
+
+
+CAUTIONS: Final = (
+    # Triggerfish lists keys with LIKE, which ignores case: it loads `CRON:x` as a job too.
+    _caution(
+        r"(?i:cron):.*",
+        "Triggerfish loads jobs only when it starts, so a deleted job runs on until a restart.",
+        "Triggerfish loads jobs only when it starts, so the change waits for a restart. "
+        "A value that is not JSON makes that load fail.",
+    ),
+    _caution(
+        r"cron-history:.*",
+        "a running Triggerfish caches this history, and overwrites the change at the next run.",
+    ),
+    _caution(
+        r"main-session-id",
+        "Triggerfish reads it only when it starts. After a restart it opens a new conversation.",
+        "Triggerfish reads it only when it starts, so the change waits for a restart.",
+    ),
+    _caution(r"session-id:.*", "it names a current conversation, which Triggerfish will leave."),
+    _caution(
+        r"prefs:.*:bumpers_default",
+        "it sets a safety default that Triggerfish reads only when it starts, so the change "
+        "waits for a restart.",
+    ),
+    _caution(
+        r"pairing:linked:.*",
+        "it grants a user access, and Triggerfish caches that: the user keeps access until a "
+        "restart.",
+        "it grants a user access to the agent, whatever its value.",
+    ),
+    _caution(
+        r"pairing:pending:.*",
+        "it is only a copy. The pairing code grants access until its own key is deleted.",
+        "it is only a copy. The pairing code's own key decides who gets access.",
+    ),
+    _caution(
+        r"pairing:.*",
+        "",
+        "it guards access. A later expiresAt, or used set to false, revives the pairing code.",
+    ),
+    _caution(
+        r"(?i:sessions):.*",
+        "it holds the session's taint level, which guards against leaks.",
+        "a lower taint loosens security, and a value without its history makes Triggerfish's "
+        "list of sessions fail.",
+    ),
+    _caution(r"taint:.*", "removing or lowering a taint level loosens security."),
+    _caution(
+        r"browser:profile:.*:watermark",
+        "this loosens security: the browser profile opens to less trusted sessions.",
+        "a lower level loosens security by opening the browser profile to less trusted sessions, "
+        "and an invalid one locks all of them out.",
+    ),
+    _caution(
+        r"webhook:replay:.*", "this loosens security: the webhook may be accepted a second time."
+    ),
+    _caution(
+        r"conv-session:.*",
+        "without this counter, new messages are numbered from 0 and overwrite those that remain.",
+        "if this counter is lowered, new messages overwrite stored ones.",
+    ),
+    _caution(
+        r"conv:.*",
+        "",
+        "a running session keeps the history that it has loaded, and a lower classification "
+        "loosens security.",
+    ),
+    _caution(
+        r"(?i:notifications):.*",
+        "Triggerfish stores only unsent notifications, so the message will never be delivered.",
+        "a value that is not JSON blocks every notification to that user.",
+    ),
+    _caution(
+        r"delegation:.*",
+        "the delegate loses the access that it grants.",
+        "it is signed. A change to a certificate makes its verification fail.",
+    ),
+    _caution(
+        r"team:.*",
+        "deleting a running team stops its monitor, but not its members.",
+        "Triggerfish rewrites a running team's record, and may overwrite the change.",
+    ),
+    _caution(
+        r"workflow-runs:.*",
+        "",
+        "a lower or missing classification loosens security: more sessions can read the run.",
+    ),
+    _caution(r"workflow-versions:.*", "the highest version number, once deleted, is reused.", ""),
+    _caution(
+        r"memory:.*",
+        "",
+        "its classification must stay the one in its key; a lower one loosens security.",
+    ),
+    _caution(r"lineage:.*", "its lineage-* index keys stay, and point at nothing.", ""),
+    _caution(
+        r"lineage-(?:session|hash|fwd):.*",
+        "without this index, Triggerfish's traces and exports miss the record that it names.",
+    ),
+)
+"""The first that matches a key applies."""

@@ -1,0 +1,130 @@
+"""What rules may look up. The same rules run on the live store and inside a purge's commit."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+from tf_memory.backends.protocol import PREFIX_ROWS
+from tf_memory.backends.query import Item, Page, Query
+from tf_memory.browsing import namespace_of
+from tf_memory.gateway import REQUESTS_AT_ONCE, Gateway, all_of, chunks
+from tf_memory.retention.policy import Policy
+from tf_memory.retention.status import State, Status
+from tf_memory.retention.timestamps import Doubt
+from tf_memory.rows import Cell, Ref, Row, Rows, Space, is_unicode
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_FIRST_PAGE = 20
+"""The last few records under a prefix usually settle the question."""
+_ANSWERS_HELD = 256
+
+
+class Facts(ABC):
+    def __init__(self, policy: Policy, as_of: int) -> None:
+        self.policy = policy
+        self.as_of = as_of
+        self._answers: dict[str, Any] = {}
+
+    @abstractmethod
+    async def read(self, key: str) -> Row | None: ...
+
+    @abstractmethod
+    async def page(self, prefix: str, after: Item | None = None, *, values: bool = True) -> Page:
+        """The records under a prefix, from the last key backwards."""
+
+    async def once(self, question: str, answer: Callable[[], Awaitable[T]]) -> T:
+        """Remember what many records in a row depend on."""
+        if question not in self._answers:
+            if len(self._answers) >= _ANSWERS_HELD:
+                self._answers.clear()
+            self._answers[question] = await answer()
+        found: T = self._answers[question]
+        return found
+
+    async def judge(self, key: str, value: Cell) -> Status:
+        rule = self.policy.rule(namespace_of(key))
+        try:
+            if rule.needs_value and not (is_unicode(value) and is_unicode(key)):
+                raise Doubt("it is not UTF-8 text")
+            return await rule.judge(key, value, self)
+        except Doubt as doubt:
+            return Status(State.UNKNOWN, rule.text, str(doubt))
+
+
+class StoredFacts(Facts):
+    """From the store, as it is at each look."""
+
+    def __init__(self, gateway: Gateway, policy: Policy, as_of: int) -> None:
+        super().__init__(policy, as_of)
+        self._gateway = gateway
+        self._answering = asyncio.Lock()
+
+    async def read(self, key: str) -> Row | None:
+        return await self._gateway.read(Ref(Space.RECORDS, key))
+
+    async def page(self, prefix: str, after: Item | None = None, *, values: bool = True) -> Page:
+        limit = _FIRST_PAGE if after is None and values else 500
+        preview = None if values else 0
+        return await self._gateway.scan(
+            Query(Space.RECORDS, prefix, reverse=True, after=after, limit=limit, preview=preview)
+        )
+
+    async def once(self, question: str, answer: Callable[[], Awaitable[T]]) -> T:
+        async with self._answering:
+            return await super().once(question, answer)
+
+
+class CommitFacts(Facts):
+    """From the rows that a commit has read. Nothing here waits."""
+
+    def __init__(self, rows: Rows, policy: Policy, as_of: int) -> None:
+        super().__init__(policy, as_of)
+        self._rows = rows
+
+    async def read(self, key: str) -> Row | None:
+        ref = Ref(Space.RECORDS, key)
+        if ref not in self._rows:  # which is not to say that it is absent
+            raise Doubt("it depends on a record that it did not depend on before")
+        return self._rows[ref]
+
+    async def page(self, prefix: str, after: Item | None = None, *, values: bool = True) -> Page:
+        found = [(ref, self._rows[ref]) for ref in reversed(self.under(prefix))]
+        return Page([Item(ref, row, 0) for ref, row in found if row is not None], False)
+
+    def under(self, prefix: str) -> list[Ref]:
+        """The keys with this prefix that were read, absent ones included."""
+        start = end = bisect_left(self._keys, prefix)
+        while end < len(self._keys) and self._keys[end].startswith(prefix):
+            end += 1
+        return [Ref(Space.RECORDS, key) for key in self._keys[start:end]]
+
+    def saw_all(self, prefix: str) -> bool:
+        return len(self.under(prefix)) < PREFIX_ROWS
+
+    def judge_at_once(self, key: str, value: Cell) -> Status:
+        judging: Coroutine[Any, Any, Status] = self.judge(key, value)
+        try:
+            judging.send(None)
+        except StopIteration as done:
+            status: Status = done.value
+            return status
+        raise AssertionError("a rule awaited something other than its facts")
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return sorted(ref.key for ref in self._rows if ref.scope is Space.RECORDS)
+
+
+async def each(gateway: Gateway, look: Callable[[T], Awaitable[U]], items: Sequence[T]) -> list[U]:
+    """`look` at every item: several at a time where each look may wait for a server."""
+    if not gateway.backend.remote:
+        return [await look(item) for item in items]
+    found: list[U] = []
+    for some in chunks(items, REQUESTS_AT_ONCE):
+        found += await all_of(map(look, some))
+    return found

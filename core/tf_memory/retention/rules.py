@@ -1,0 +1,224 @@
+"""The kinds of rule. Which namespace has which is data, in hosts/triggerfish_retention.py."""
+
+import heapq
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, ClassVar, Self, TypeAlias
+
+from tf_memory.backends.query import Item
+from tf_memory.errors import InputError, quoted
+from tf_memory.retention import timestamps
+from tf_memory.retention.status import UNLINKED, Links, State, Status
+from tf_memory.retention.timestamps import USUAL_FIELDS, Dated, Doubt, Path
+from tf_memory.rows import Cell
+from tf_memory.times import DAY, HOUR, MINUTE, SECOND, YEAR
+
+if TYPE_CHECKING:
+    from tf_memory.retention.facts import Facts
+
+MOST_VERSIONS = 1000
+
+_FIELD = re.compile(r"[^.\[\]\s]{1,100}(?:\[\])?(?:\.[^.\[\]\s]{1,100}(?:\[\])?){0,9}")
+_VERSIONED = re.compile(r"(.*[-:._@/]v)([0-9]{1,30})", re.DOTALL)
+_UNITS = (("year", YEAR), ("day", DAY), ("hour", HOUR), ("minute", MINUTE), ("second", SECOND))
+
+
+@dataclass(frozen=True)
+class Keep:
+    """A setting: keep records this long after the time in this field. None changes nothing."""
+
+    age: timedelta | None = None
+    age_field: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.age is not None and not (
+            isinstance(self.age, timedelta) and self.age >= timedelta(seconds=1)
+        ):
+            raise InputError("An age must be a second or more", "Give one such as 30d.")
+        if self.age_field is not None and not _FIELD.fullmatch(self.age_field):
+            raise InputError(
+                "That is not the name of a field",
+                "Write it as completedAt, origin.accessed_at or runs[].endedAt.",
+            )
+
+
+class Rule(ABC):
+    needs_value: ClassVar[bool] = True
+
+    @property
+    @abstractmethod
+    def text(self) -> str:
+        """The rule in a few words."""
+
+    @abstractmethod
+    async def judge(self, key: str, value: Cell, facts: "Facts") -> Status:
+        """Raises Doubt if it cannot tell. It may await nothing but `facts`."""
+
+    def changed(self, setting: "Setting") -> "Rule":
+        """This rule under a setting. What protects a record in it stays."""
+        if isinstance(setting, Permanent):
+            return setting
+        raise InputError(
+            f"These records go {self.text}, and have no age of their own",
+            "Change the rule that they follow, or make them permanent.",
+        )
+
+
+class _Replaceable(Rule):
+    def changed(self, setting: "Setting") -> Rule:
+        return Age.of(setting) if isinstance(setting, Keep) else setting
+
+
+@dataclass(frozen=True)
+class Permanent(_Replaceable):
+    """A rule and a setting: never due."""
+
+    needs_value = False
+    text = "permanent"
+
+    async def judge(self, key: str, value: Cell, facts: "Facts") -> Status:
+        return Status(State.PERMANENT, self.text, "its namespace is never purged")
+
+
+@dataclass(frozen=True)
+class NoRule(_Replaceable):
+    fields: tuple[str, ...] = ()
+    """Where its records have their time, should it be given an age."""
+
+    needs_value = False
+    text = "no rule"
+
+    async def judge(self, key: str, value: Cell, facts: "Facts") -> Status:
+        return Status(State.UNKNOWN, self.text, "no rule covers it, so it stays")
+
+    def changed(self, setting: "Setting") -> Rule:
+        if isinstance(setting, Keep):
+            return Age.of(setting, (*self.fields, *USUAL_FIELDS))
+        return setting
+
+
+@dataclass(frozen=True)
+class Versions(_Replaceable):
+    """A rule and a setting: keep the highest numbers among keys that differ in a final `vN`."""
+
+    count: int
+
+    def __post_init__(self) -> None:
+        if type(self.count) is not int or not 1 <= self.count <= MOST_VERSIONS:
+            raise InputError(
+                f"{quoted(self.count)} is not a number of versions",
+                f"Give a whole number from 1 to {MOST_VERSIONS}.",
+            )
+
+    @cached_property
+    def text(self) -> str:
+        return "newest version" if self.count == 1 else f"newest {self.count} versions"
+
+    async def judge(self, key: str, value: Cell, facts: "Facts") -> Status:
+        if (found := _VERSIONED.fullmatch(key)) is None:
+            raise Doubt("its key does not end in a version, such as v3")
+        family, number = found[1], int(found[2])
+        newest = await facts.once(family, partial(self._newest, family, facts))
+        newer = tuple(key for other, key in newest.items() if other > number)
+        if len(newer) < self.count:
+            basis = f"{len(newer)} of its versions {'is' if len(newer) == 1 else 'are'} newer"
+            return Status(State.KEPT, self.text, basis if newer else "it is the newest version")
+        basis = f"it is older than the {self.text}"
+        return Status(State.DUE, self.text, basis, links=Links(reads=newer))
+
+    async def _newest(self, family: str, facts: "Facts") -> dict[int, str]:
+        newest: dict[int, str] = {}
+        after: Item | None = None
+        while True:
+            page = await facts.page(family, after, values=False)
+            for ref, row, _ in page.items:
+                found = _VERSIONED.fullmatch(ref.key)
+                if found and found[1] == family and isinstance(row.value, str):
+                    newest[int(found[2])] = ref.key
+            newest = dict(heapq.nlargest(self.count, newest.items()))
+            if not page.more:
+                return newest
+            after = page.items[-1]
+
+
+@dataclass(frozen=True)
+class Age(Rule):
+    """Due once the latest of its times is more than `keep` milliseconds ago."""
+
+    keep: int
+    fields: tuple[str, ...] = USUAL_FIELDS
+    since: str = ""
+    """What the age counts from, for the rule's text."""
+    time_in_key: bool = False
+    definition_field: str = ""
+    """A record that has this field defines something, and is permanent."""
+    delivery_fields: tuple[str, ...] = ()
+    """A record with none of these is still waiting to be sent, and is kept."""
+
+    @classmethod
+    def of(cls, setting: Keep, fields: tuple[str, ...] = USUAL_FIELDS) -> Self:
+        if setting.age is None:
+            raise InputError("The rule has no age", "Add one, such as keep: 30d.")
+        return cls(0, fields).aged(setting)
+
+    @cached_property
+    def text(self) -> str:
+        return f"{_spelled(self.keep)} after {self.since}" if self.since else _spelled(self.keep)
+
+    def changed(self, setting: "Setting") -> Rule:
+        if isinstance(setting, Versions):
+            raise InputError("These records have no versions", "Give an age, such as 30d.")
+        return self.aged(setting) if isinstance(setting, Keep) else setting
+
+    def aged(self, setting: Keep) -> Self:
+        keep = self.keep if setting.age is None else setting.age // timedelta(milliseconds=1)
+        if (field := setting.age_field) is None:
+            return replace(self, keep=keep)
+        return replace(self, keep=keep, fields=(field,), since=field, time_in_key=False)
+
+    async def judge(self, key: str, value: Cell, facts: "Facts") -> Status:
+        if self.time_in_key and (dated := timestamps.in_key(key.partition(":")[2])):
+            return self.counted_from(dated, facts.as_of)
+        document = timestamps.parse(value)
+        return self.exempt(document) or self.counted_from(self.date(document), facts.as_of)
+
+    def exempt(self, document: object) -> Status | None:
+        if not isinstance(document, dict):
+            return None
+        if self.definition_field and self.definition_field in document:
+            basis = f"it has the field {self.definition_field}, so it is a definition"
+            return Status(State.PERMANENT, self.text, basis)
+        if self.delivery_fields and timestamps.latest(document, self._delivery_paths) is None:
+            return Status(State.KEPT, self.text, "it has not been delivered")
+        return None
+
+    def date(self, document: object) -> Dated:
+        if (dated := timestamps.latest(document, self._paths)) is None:
+            raise Doubt(f"it has no {self.fields[0] if len(self.fields) == 1 else 'timestamp'}")
+        return dated
+
+    def counted_from(self, dated: Dated, as_of: int, links: Links = UNLINKED) -> Status:
+        due = dated.ms + self.keep
+        state = State.DUE if as_of > due else State.KEPT
+        return Status(state, self.text, dated.field, dated.ms, due, links)
+
+    @cached_property
+    def _paths(self) -> list[tuple[str, Path]]:
+        return [(field, timestamps.path_of(field)) for field in self.fields]
+
+    @cached_property
+    def _delivery_paths(self) -> list[tuple[str, Path]]:
+        return [(field, timestamps.path_of(field)) for field in self.delivery_fields]
+
+
+Setting: TypeAlias = Keep | Versions | Permanent
+
+
+def _spelled(ms: int) -> str:
+    for unit, length in _UNITS:
+        if ms % length == 0:
+            return f"{ms // length} {unit}{'' if ms == length else 's'}"
+    return f"{ms / SECOND} seconds"

@@ -1,0 +1,207 @@
+"""The status of records: for a page, as a stream, and added up by namespace."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Final, TypeAlias
+
+from tf_memory.backends.query import Item, Query
+from tf_memory.browsing import Entry, namespace_of
+from tf_memory.bulk import Progress
+from tf_memory.retention.facts import StoredFacts, each
+from tf_memory.retention.policy import Policy
+from tf_memory.retention.status import State, Status
+from tf_memory.rows import Row, Space, size_of
+from tf_memory.tenant import Tenant
+from tf_memory.times import DAY, optional_datetime, to_datetime, to_ms
+
+WEEKS: Final = 13
+"""How far ahead a survey looks."""
+
+Instant: TypeAlias = datetime | int | None
+"""An aware datetime, epoch milliseconds, or None for now."""
+
+_NAMESPACES_NAMED = 200
+
+
+@dataclass(slots=True)
+class Tally:
+    """The records of one namespace."""
+
+    namespace: str | None
+    """None for keys with no namespace, and for namespaces without a rule past the first 200."""
+    rule: str
+    kept: int = 0
+    due: int = 0
+    unknown: int = 0
+    permanent: int = 0
+    bytes: int = 0
+    due_bytes: int = 0
+    """What a purge frees: the bytes of the due keys and their values."""
+    next_due_ms: int | None = None
+    weeks: list[int] = field(default_factory=lambda: [0] * WEEKS)
+    """How many kept records fall due in each coming week."""
+
+    @property
+    def total(self) -> int:
+        return self.kept + self.due + self.unknown + self.permanent
+
+    @property
+    def next_due(self) -> datetime | None:
+        """When the next kept record falls due."""
+        return optional_datetime(self.next_due_ms)
+
+    def add(self, status: Status, size: int, as_of: int) -> None:
+        self.bytes += size
+        if status.state is State.DUE:
+            self.due += 1
+            self.due_bytes += size
+        elif status.state is State.UNKNOWN:
+            self.unknown += 1
+        elif status.state is State.PERMANENT:
+            self.permanent += 1
+        else:
+            self.kept += 1
+            if (due := status.due_ms) is not None:
+                if self.next_due_ms is None or due < self.next_due_ms:
+                    self.next_due_ms = due
+                if (week := (due - as_of) // (7 * DAY)) < WEEKS:
+                    self.weeks[week] += 1
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    tenant: str
+    as_of: datetime
+    namespaces: tuple[Tally, ...]
+    """Those that have records, by name."""
+    expired: int
+    """Expired workflow keys, which a purge removes as well."""
+    expired_bytes: int
+
+    @property
+    def due(self) -> int:
+        """Due records."""
+        return sum(tally.due for tally in self.namespaces)
+
+    @property
+    def due_bytes(self) -> int:
+        return sum(tally.due_bytes for tally in self.namespaces)
+
+    @property
+    def weeks(self) -> list[int]:
+        return [sum(tally.weeks[week] for tally in self.namespaces) for week in range(WEEKS)]
+
+
+class Surveyor:
+    """Walks a tenant once, and adds up what it passes."""
+
+    def __init__(self, tenant: Tenant, policy: Policy, as_of: Instant) -> None:
+        self.as_of = _resolved(tenant, as_of)
+        self._tenant = tenant
+        self._policy = policy
+        self._ruled = set(policy.namespaces)
+        self._tallies: dict[str | None, Tally] = {}
+        self._expired = Tally(None, "")
+
+    async def walk(self, progress: Progress | None) -> AsyncIterator[list[tuple[Item, Status]]]:
+        """Every record, then every expired workflow key."""
+        gateway = self._tenant.gateway
+        queries = (Query(Space.RECORDS), Query(Space.WORKFLOWS, expired_by=self.as_of))
+        done = total = 0
+        if progress is not None:
+            total = sum([(await gateway.count(query)).total for query in queries])
+        for query in queries:
+            async for page in _judged(self._tenant, query, self._policy, self.as_of):
+                for item, status in page:
+                    self._tally(item).add(status, size_of(item.ref.key) + item.size, self.as_of)
+                yield page
+                if progress is not None:
+                    done += len(page)
+                    progress(done, max(done, total))
+
+    def survey(self) -> Survey:
+        tallies = sorted(self._tallies.values(), key=lambda t: (t.namespace is None, t.namespace))
+        expired, as_of = self._expired, to_datetime(self.as_of)
+        return Survey(self._tenant.name, as_of, tuple(tallies), expired.due, expired.due_bytes)
+
+    def _tally(self, item: Item) -> Tally:
+        if item.ref.scope is not Space.RECORDS:
+            return self._expired
+        name = namespace_of(item.ref.key)
+        if name not in self._tallies:
+            if len(self._tallies) >= _NAMESPACES_NAMED and name not in self._ruled:
+                name = None
+            self._tallies.setdefault(name, Tally(name, self._policy.rule(name).text))
+        return self._tallies[name]
+
+
+async def survey(
+    tenant: Tenant, policy: Policy, as_of: Instant = None, progress: Progress | None = None
+) -> Survey:
+    surveyor = Surveyor(tenant, policy, as_of)
+    async for _ in surveyor.walk(progress):
+        pass
+    return surveyor.survey()
+
+
+async def statuses(
+    tenant: Tenant, entries: Sequence[Entry], policy: Policy, as_of: Instant = None
+) -> list[Status]:
+    """One for each entry, in order. A cut entry is read again; a workflow's key goes by its TTL."""
+    facts = StoredFacts(tenant.gateway, policy, _resolved(tenant, as_of))
+
+    async def status(entry: Entry) -> Status:
+        row: Row | None = entry.row
+        if entry.workflow is not None:
+            return _by_ttl(entry.row, facts.as_of)
+        rule = policy.rule(namespace_of(entry.key))
+        if rule.needs_value and entry.cut:
+            row = await facts.read(entry.key)
+        if row is None:
+            return Status(State.UNKNOWN, rule.text, "it was deleted since it was listed")
+        return await facts.judge(entry.key, row.value)
+
+    return await each(tenant.gateway, status, entries)
+
+
+async def records(
+    tenant: Tenant,
+    policy: Policy,
+    namespace: str | None = None,
+    as_of: Instant = None,
+    *,
+    state: State | None = None,
+) -> AsyncIterator[tuple[Entry, Status]]:
+    """The records of a namespace, or all, in key order; with `state`, only those in it."""
+    query = Query(Space.RECORDS, "" if namespace is None else f"{namespace}:")
+    async for page in _judged(tenant, query, policy, _resolved(tenant, as_of)):
+        for item, status in page:
+            if state is None or status.state == state:
+                yield Entry(tenant.name, *item), status
+
+
+async def _judged(
+    tenant: Tenant, query: Query, policy: Policy, as_of: int
+) -> AsyncIterator[list[tuple[Item, Status]]]:
+    gateway = tenant.gateway
+    facts = StoredFacts(gateway, policy, as_of)
+    async for items in gateway.pages(query):
+        if query.scope is Space.RECORDS:
+            found = await each(gateway, lambda i: facts.judge(i.ref.key, i.row.value), items)
+        else:
+            found = [_by_ttl(item.row, as_of) for item in items]
+        yield list(zip(items, found, strict=True))
+
+
+def _by_ttl(row: Row, as_of: int) -> Status:
+    if row.expires_at is None:
+        return Status(State.PERMANENT, "its TTL", "it has no expiry")
+    state = State.DUE if row.expired(as_of) else State.KEPT
+    return Status(state, "its TTL", "its expiry", row.expires_at, row.expires_at)
+
+
+def _resolved(tenant: Tenant, as_of: Instant) -> int:
+    if as_of is None:
+        return tenant.gateway.now()
+    return to_ms(as_of) if isinstance(as_of, datetime) else as_of
