@@ -13,7 +13,7 @@ _STAND_IN = re.compile(r"‹U\+[0-9A-F]{4}›")
 
 
 class StandIns:
-    """Shows each fragile character of one stored text by its number, as in `‹U+001B›`."""
+    """Shows each fragile character of one stored text by its code point."""
 
     def __init__(self, stored: str, *, is_json: bool, has_masks: bool) -> None:
         breaks = stored.count("\n")

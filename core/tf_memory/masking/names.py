@@ -71,7 +71,7 @@ _ABOUT = vocabulary(
 )
 
 _NOTHING = re.compile(
-    r"""true|false|null|none|undefined|nil|yes|no|\{\s*+\}|\[\s*+\]|[*•x]*+|\[?redacted\]?
+    r"""true|false|null|none|undefined|nil|yes|no|\{\s*+\}|\[\s*+\]|[*•]*+|x{3,}+|\[?redacted\]?
     |<[\w -]++>|\$\{[^{}]*+\}|\{\{[^{}]*+\}\}|(?-i:\$[A-Z_]++)|(?:secret|vault|env):[\w:/.-]++
     |\d{4}-\d\d-\d\d(?:[T ][\d:.]++(?:Z|[-+][\d:]++)?)?""",
     re.VERBOSE | re.IGNORECASE,

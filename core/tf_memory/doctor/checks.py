@@ -1,0 +1,115 @@
+"""The findings that one row and the host's catalog are enough for."""
+
+from collections.abc import Iterator, Sequence
+
+from tf_memory.backends.protocol import Catalog, Run
+from tf_memory.browsing import Entry
+from tf_memory.doctor.findings import Action, Finding, Fix, Kind
+from tf_memory.doctor.flags import Flag, flag_in
+from tf_memory.limits import MAX_RECORD_BYTES, MAX_VALUE_BYTES
+from tf_memory.masking import secrets, secrets_in_key
+from tf_memory.times import DAY, HOUR, MINUTE, describe_duration
+
+_OLD = HOUR
+_OLD_AFTER_A_FAILURE = 15 * MINUTE
+_SLACK = 5 * MINUTE
+"""How far a run's recorded times may be from a write that it made."""
+_LONGEST_RUN = 14 * DAY
+_NEAR_CAP = 0.8
+_ENDINGS = {"error": "failed", "cancelled": "was cancelled", "partial": "partly failed"}
+
+
+def check(entry: Entry, catalog: Catalog, now: int) -> Iterator[Finding]:
+    if secret := _secret(entry):
+        yield secret
+    if is_orphan(entry.workflow, catalog):  # nothing reads it, so nothing else can be wrong
+        age = describe_duration(now - (entry.row.updated_at or now))
+        evidence = f"Its workflow is no longer in the host's list; it was last written {age} ago."
+        yield Finding(Kind.ORPHANED, entry, evidence, Fix(Action.DELETE, "Delete the key"))
+        return
+    if stuck := _stuck(entry, catalog, now):
+        yield stuck
+    limit = MAX_RECORD_BYTES if entry.workflow is None else MAX_VALUE_BYTES
+    if entry.size >= limit * _NEAR_CAP:
+        evidence = (
+            f"It has {entry.size:,} bytes, {entry.size * 100 // limit}% of the limit of {limit:,};"
+            " a write past the limit fails."
+        )
+        fix = Fix(Action.MANUAL, "Trim the value, or spread it over several keys")
+        yield Finding(Kind.NEAR_CAP, entry, evidence, fix)
+
+
+def is_orphan(workflow: str | None, catalog: Catalog) -> bool:
+    return workflow is not None and catalog.names is not None and workflow not in catalog.names
+
+
+def _secret(entry: Entry) -> Finding | None:
+    text = entry.text
+    if found := [secret for secret in secrets(entry.key, text) if secret.sure]:
+        first = found[0]
+        where = "It holds"
+        alone = first.start <= 1 and first.end >= len(text.rstrip()) - 1
+    elif found := [secret for secret in secrets_in_key(entry.key) if secret.sure]:
+        where, alone = "Its key holds", True
+    else:
+        return None
+    others = f", and {len(found) - 1:,} more" if len(found) > 1 else ""
+    evidence = f"{where} what looks like {found[0].what}{others}; secrets belong in a vault."
+    if alone:
+        fix = Fix(Action.ERASE, "Move the secret to a vault, then erase the key for good")
+    else:
+        fix = Fix(Action.MANUAL, "Replace the secret where it was issued, and edit it out")
+    return Finding(Kind.SECRET, entry, evidence, fix)
+
+
+def _stuck(entry: Entry, catalog: Catalog, now: int) -> Finding | None:
+    set_at = entry.row.updated_at
+    if entry.workflow is None or set_at is None or entry.row.expires_at is not None:
+        return None
+    if now - set_at < _OLD_AFTER_A_FAILURE or not (flag := flag_in(entry.key, entry.text, now)):
+        return None
+    runs = catalog.runs.get(entry.workflow, ())
+    ended = next((run for run in runs if not run.active), None)
+    holders = [run for run in runs if run.active and (run.started_at or 0) <= set_at + _SLACK]
+    if not all(_is_abandoned(run, ended, now) for run in holders):
+        return None
+    failed_then = ended is not None and ended.status in _ENDINGS and _spans(ended, set_at)
+    if now - set_at < _OLD and not failed_then:
+        return None
+
+    fix = Fix(Action.DELETE, "Delete the flag")
+    if flag is Flag.WITH_DATA:
+        fix = Fix(Action.MANUAL, "Reset the flag in the editor, as the value holds other data too")
+    if holders:
+        age = describe_duration(now - (holders[0].started_at or now))
+        why = f"its run has been marked as running for {age}, while later ones have ended"
+        fix = Fix(Action.MANUAL, "Check that the run is dead and cancel it, then delete the flag")
+    else:
+        why = _no_holder(runs, ended, set_at, now)
+    evidence = f"Set {describe_duration(now - set_at)} ago with no TTL; {why}."
+    return Finding(Kind.STUCK_FLAG, entry, evidence, fix)
+
+
+def _is_abandoned(run: Run, ended: Run | None, now: int) -> bool:
+    """A crash can leave a run marked as running for ever. A paused one may well wait for weeks."""
+    if run.status == "paused" or run.started_at is None or ended is None:
+        return False
+    return now - run.started_at >= _LONGEST_RUN and (ended.started_at or 0) > run.started_at
+
+
+def _spans(run: Run, instant: int) -> bool:
+    start, end = run.started_at, run.ended_at or run.started_at
+    return start is not None and end is not None and start - _SLACK <= instant <= end + _SLACK
+
+
+def _no_holder(runs: Sequence[Run], ended: Run | None, set_at: int, now: int) -> str:
+    if starts := [run.started_at or now for run in runs if run.active]:
+        return f"the active run started {describe_duration(min(starts) - set_at)} after that"
+    if ended is None:
+        return "no run is on record that could hold it"
+    ending = _ENDINGS.get(ended.status, "ended")
+    if _spans(ended, set_at):
+        return f"the last run {ending} then"
+    at = ended.ended_at or ended.started_at
+    when = "" if at is None else f" {describe_duration(now - at)} ago"
+    return f"no run is active, and the last one {ending}{when}"

@@ -1,0 +1,196 @@
+"""Whether a key says "work is under way". In doubt it does not: its fix is to delete it."""
+
+import enum
+import re
+from typing import Any
+
+import msgspec
+
+from tf_memory.errors import InputError
+from tf_memory.times import SECOND, parse_time, to_ms
+from tf_memory.words import vocabulary, words_of
+
+_LONGEST_VALUE = 1000
+_HINT = re.compile(
+    r"lock|mutex|sema|lease|busy|running|ing|progress|flight|stat|phase|active|started"
+)
+
+_LOCKS = vocabulary("lock locks mutex semaphore lease")
+_UNDER_WAY = vocabulary(
+    """busy running processing syncing importing exporting executing working migrating indexing
+    refreshing crawling fetching polling sending uploading inprogress inflight"""
+)
+_STATUS = vocabulary("status state phase")
+_WORK = vocabulary(
+    """sync job run import export task workflow batch etl migration backup worker crawl crawler
+    pipeline process processing poll ingest refresh cron execution scrape"""
+)
+_FILLER = vocabulary("is currently current now flag")
+_HOLDING = vocabulary("held acquired taken owner holder by since at id run key token started")
+_ANOTHER_THING = vocabulary(
+    """last prev previous count counter total sum max min avg average timeout ttl duration
+    seconds secs ms minutes interval limit retries attempts wait waits version config settings
+    enabled disabled allow allowed skip use should can was not no history log stats metrics
+    cursor offset checkpoint watermark done finished completed complete processed released
+    cleared failed alerted notified sent seen warned errors"""
+)
+_LOCKED_ON_PURPOSE = vocabulary(
+    """user users account accounts customer member login door screen device card price rate
+    period month year payroll budget thread topic post vendor caps file package yarn smart"""
+)
+
+_ON = _UNDER_WAY | vocabulary("true 1 yes y on locked held acquired taken started active")
+_STATUS_ON = _UNDER_WAY | vocabulary("locked started")
+_OFF = vocabulary(
+    """false 0 no n off null none nil undefined idle done free released unlocked open ok ready
+    finished complete completed success succeeded failed error stopped cancelled canceled
+    available inactive cleared expired never disabled"""
+)
+_HOLDERS = vocabulary(
+    "run execution owner holder by pid host worker since started acquired locked at ts timestamp"
+)
+_FLAG_FIELDS = _HOLDERS | _STATUS | _LOCKS | _UNDER_WAY | _HOLDING
+_FLAG_FIELDS |= vocabulary("time reason job token expires until ttl")
+_ID = re.compile(r"[\w.:@/+-]{3,128}", re.ASCII)
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_INSTANT = re.compile(r"1[0-9]{9}([0-9]{3}|\.[0-9]+)?|[0-9]{4}-[0-9-]{5}[T ][0-9:.]{5,}+\S*")
+
+
+class Flag(enum.Enum):
+    ALONE = enum.auto()
+    WITH_DATA = enum.auto()  # deleting the key would lose something else, such as a cursor
+
+
+class _Sort(enum.Enum):
+    LOCK = enum.auto()  # whoever holds it may write anything in it
+    MARK = enum.auto()
+    SWITCH = enum.auto()  # a name that could mean other things: only true counts
+    STATUS = enum.auto()
+
+
+def flag_in(key: str, text: str, now: int) -> Flag | None:
+    if len(text) > _LONGEST_VALUE or not _HINT.search(key.lower()):
+        return None
+    if (sort := _sort_of(key)) is None:
+        return None
+    try:
+        value = msgspec.json.decode(text)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        value = text
+    if isinstance(value, dict):
+        return _flag_in_fields(sort, value, now)
+    if isinstance(value, list):
+        return None
+    said = (value if isinstance(value, str) else text).strip()
+    return Flag.ALONE if _is_set(sort, said) else None
+
+
+def _sort_of(key: str) -> _Sort | None:
+    parts = [words for part in re.split(r"[:/.]", key) if (words := _words(part))]
+    words = [word for part in parts for word in part]
+    if not words:
+        return None
+    if len(parts) > 1 and len(parts[0]) == 1 and words[0] in _LOCKS:
+        # What follows names the thing that is locked, which can be anything.
+        about_locks = words[1] == "last" or _ANOTHER_THING.issuperset(parts[-1])
+        return None if about_locks and words[-1] not in ("cursor", "metrics") else _Sort.LOCK
+    if not _ANOTHER_THING.isdisjoint(words):
+        return None
+    for part in reversed(parts):
+        if sort := _sort_of_part(part, words):
+            return sort
+    if words[-1] in _STATUS and (len(words) == 1 or words[-2] in _WORK):
+        return _Sort.STATUS
+    if parts[0][-1] in _STATUS and len(words) > 1 and words[-1] in _WORK:
+        return _Sort.STATUS
+    return None
+
+
+def _sort_of_part(part: list[str], key: list[str]) -> _Sort | None:
+    head = list(part)
+    while len(head) > 1 and (head[-1] in _HOLDING or head[-1] in _STATUS):
+        head.pop()
+    if head[-1] in _LOCKS or head[0] in ("lock", "mutex"):
+        meant = not _LOCKED_ON_PURPOSE.isdisjoint(key) and _WORK.isdisjoint(key)
+        return None if meant else _Sort.LOCK if head[-1] in _LOCKS else _Sort.MARK
+    if head[-1] == "locked":
+        return (
+            _Sort.MARK
+            if head == key[: len(head)] == ["locked"] and len(key) == len(part)
+            else _of_work(key)
+        )
+    if head[-1] in _UNDER_WAY:
+        if part[-1] == "at":  # when it last happened
+            return None
+        counted = len(head) > 1 and head[-2].endswith("s") and head[-1] != "inprogress"
+        return _Sort.SWITCH if counted else _Sort.MARK
+    if head[0] in _UNDER_WAY:
+        return _Sort.SWITCH
+    return None
+
+
+def _of_work(key: list[str]) -> _Sort | None:
+    """A locked sync is a flag; a locked account is a decision."""
+    return None if _WORK.isdisjoint(key) else _Sort.MARK
+
+
+def _words(name: str) -> list[str]:
+    joined = re.sub(r"\bin (progress|flight)\b", r"in\1", " ".join(words_of(name)))
+    return [word for word in joined.split() if word not in _FILLER]
+
+
+def _is_set(sort: _Sort, said: str) -> bool:
+    word = re.sub(r"[ _-]", "", said.lower()) if not said.startswith("-") else said
+    if sort is _Sort.STATUS:
+        return word in _STATUS_ON
+    if word in _ON:
+        return sort is not _Sort.SWITCH or word != "1"
+    if sort is _Sort.SWITCH or word in _OFF:
+        return False
+    if _INSTANT.fullmatch(said):
+        return not said.startswith("1970")
+    if _NUMBER.fullmatch(said):  # a process id, or else a count
+        return sort is _Sort.LOCK and said.isdigit() and len(said) >= 4
+    if not _ID.fullmatch(said) or not _OFF.isdisjoint(re.split(r"[_:.-]", said.lower())[:1]):
+        return False
+    return sort is _Sort.LOCK or bool(re.search(r"[0-9]|[a-z][A-Z]", said))
+
+
+def _flag_in_fields(sort: _Sort, fields: dict[str, Any], now: int) -> Flag | None:
+    said: list[bool] = []
+    held = other = False
+    for name, value in fields.items():
+        words = _words(name) or [""]
+        if words[0] in ("expires", "expiry") or words[-1] == "until":
+            if (_instant(value) or 0) > now:
+                return None
+        elif words[0] in ("released", "finished", "completed", "ended", "done") and value:
+            return None
+        elif words[-1] in _STATUS:
+            said.append(_is_set(_Sort.STATUS, str(value)) or _is_held(sort, value))
+        elif words[-1] in _UNDER_WAY | _LOCKS | {"locked", "held", "active", "value"}:
+            if sort is not _Sort.STATUS or words[-1] not in ("active", "value"):
+                said.append(str(value).lower() in _ON)
+        elif _ANOTHER_THING.isdisjoint(words) and not _HOLDERS.isdisjoint(words):
+            held = held or bool(value)
+        elif not _FLAG_FIELDS.issuperset(words):
+            other = True
+    is_set = (
+        all(said) if said else held and (sort is _Sort.LOCK or (sort is _Sort.MARK and not other))
+    )
+    if not is_set:
+        return None
+    return Flag.WITH_DATA if other and sort is not _Sort.LOCK else Flag.ALONE
+
+
+def _is_held(sort: _Sort, status: object) -> bool:
+    return sort is _Sort.LOCK and str(status).lower() in _ON
+
+
+def _instant(value: object) -> int | None:
+    if isinstance(value, int | float):
+        return int(value if value > 10**11 else value * SECOND)
+    try:
+        return to_ms(parse_time(str(value)))
+    except InputError:
+        return None

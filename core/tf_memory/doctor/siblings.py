@@ -1,0 +1,115 @@
+"""Keys that lack the TTL which the rest of their family has."""
+
+import heapq
+import os
+import re
+import statistics
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from tf_memory.browsing import Entry
+from tf_memory.doctor.findings import Action, Finding, Fix, Kind
+from tf_memory.masking import mask_key
+from tf_memory.times import DAY, HOUR, MINUTE, SECOND
+from tf_memory.words import vocabulary, words_of
+
+_FEWEST_WITH_TTL = 3
+_TIMES_AS_MANY = 3
+_TTLS_SAMPLED = 15
+_MOST_FAMILIES = 20_000
+
+_HAS_DIGIT = re.compile(r"[0-9]")
+_ID_TO_THE_END = re.compile(r"(?<![^_.-])[^_.0-9-]*+[0-9].*|(?<=[A-Za-z]{3})[0-9]++$", re.DOTALL)
+_ABOUT_THE_FAMILY = vocabulary(
+    """count counter total sum last latest cursor offset checkpoint index config settings meta
+    version default all seq sequence stats schema baseline"""
+)
+
+
+def family_of(key: str) -> str | None:
+    """The key with a `*` for what varies: `alerted:incident:*`, `user:*:session`, `seen_*`."""
+    separator = "/" if "/" in key and ":" not in key else ":"
+    *parents, leaf = key.split(separator)
+    if not parents:
+        found = _ID_TO_THE_END.search(key)
+        return None if found is None or not found.start() else f"{key[: found.start()]}*"
+    stem = [parents[0], *("*" if _HAS_DIGIT.search(part) else part for part in parents[1:])]
+    if _HAS_DIGIT.search(leaf):
+        leaf = "*"
+    elif "*" not in stem:
+        if not _ABOUT_THE_FAMILY.isdisjoint(words_of(leaf)):
+            return None
+        leaf = "*"
+    return separator.join([*stem, leaf])
+
+
+@dataclass(slots=True)
+class _Family:
+    with_ttl: int = 0
+    without: int = 0
+    ttls: list[int] = field(default_factory=list)
+
+    @property
+    def has_strays(self) -> bool:
+        return self.without > 0 and self.with_ttl >= max(
+            _FEWEST_WITH_TTL, self.without * _TIMES_AS_MANY
+        )
+
+
+class Families:
+    """The families of one workflow. An expired key still shows what its family is like."""
+
+    def __init__(self) -> None:
+        self._families: dict[str, _Family] = {}
+
+    def count(self, entry: Entry) -> None:
+        if (name := family_of(entry.key)) is None:
+            return
+        if (family := self._families.get(name)) is None:
+            if len(self._families) >= _MOST_FAMILIES:
+                self._forget_the_smallest()
+            family = self._families[name] = _Family()
+        _, updated_at, expires_at = entry.row
+        if expires_at is None:
+            family.without += 1
+            return
+        family.with_ttl += 1
+        if len(family.ttls) < _TTLS_SAMPLED:
+            family.ttls.append(expires_at - (updated_at or 0))
+
+    def strays_prefix(self) -> str | None:
+        """What every key that lacks its TTL starts with. None if there is no such key."""
+        names = [name for name, family in self._families.items() if family.has_strays]
+        return os.path.commonprefix(names).partition("*")[0] if names else None
+
+    def finding(self, entry: Entry) -> Finding | None:
+        if entry.row.expires_at is not None or (name := family_of(entry.key)) is None:
+            return None
+        family = self._families.get(name)
+        if family is None or not family.has_strays:
+            return None
+        ttl, spelled = _rounded(statistics.median_high(family.ttls))
+        evidence = (
+            f"It never expires, while {family.with_ttl:,} keys like {mask_key(name)} have a TTL,"
+            f" typically {spelled}."
+        )
+        fix = Fix(Action.EXPIRE, f"Give it a TTL of {spelled}", timedelta(milliseconds=ttl))
+        return Finding(Kind.MISSING_TTL, entry, evidence, fix)
+
+    def _forget_the_smallest(self) -> None:
+        largest = heapq.nlargest(
+            _MOST_FAMILIES // 2,
+            self._families.items(),
+            key=lambda item: item[1].with_ttl + item[1].without,
+        )
+        self._families = dict(largest)
+
+
+def _rounded(ms: int) -> tuple[int, str]:
+    """Rounded up, so that the key never goes sooner than its siblings would."""
+    seconds = max(round(ms / SECOND), 1) * SECOND
+    for unit, length, least in (("d", DAY, 2), ("h", HOUR, 1), ("m", MINUTE, 1)):
+        count = -(-seconds // length)
+        if count >= least and (seconds % length == 0 or count > 10):
+            return count * length, f"{count}{unit}"
+    return seconds, f"{seconds // SECOND}s"
