@@ -1,0 +1,19 @@
+"""Runs the benchmarks that are named, or all of them, each in a process of its own."""
+
+import os
+import platform
+import sqlite3
+import subprocess
+import sys
+
+ALL = ["throughput", "stalls", "console", "transfer", "retention", "postgres"]
+
+print(
+    f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores, "
+    f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}",
+    flush=True,
+)
+runs = [
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]) for name in sys.argv[1:] or ALL
+]
+sys.exit(any(run.returncode for run in runs))

@@ -1,0 +1,22 @@
+-- A tenant in format 1. Never regenerate this: later releases must open it as it is.
+BEGIN TRANSACTION;
+CREATE TABLE kv (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE tfm_journal (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+INSERT INTO "tfm_journal" VALUES('head','mya31xc1');
+INSERT INTO "tfm_journal" VALUES('due:001830168000000:entry:mya31xc0','');
+INSERT INTO "tfm_journal" VALUES('due:001799236800000:values:mya31xc0','');
+INSERT INTO "tfm_journal" VALUES('c:00mya31xc0:0000000000','{"workflow":"sync","key":"cursor","effect":"changed","confirmed":true,"before":{"value":"{\"page\":1}","updated_at":1798632000000,"expires_at":1798635600000},"after":{"value":"{\"page\":0}","updated_at":1798632000000,"expires_at":1798635600000}}');
+INSERT INTO "tfm_journal" VALUES('k:761ccf5a4e702c1ef3eb8cec:00mya31xc0','c:00mya31xc0:0000000000');
+INSERT INTO "tfm_journal" VALUES('e:00mya31xc0','{"id":"mya31xc0","at":1798632000000,"actor":"on-call","action":"set","reason":"rewind","summary":null,"detail":"values","count":1,"undoes":null,"undone_by":null,"confirmed":true}');
+INSERT INTO "tfm_journal" VALUES('due:001830168000000:entry:mya31xc1','');
+INSERT INTO "tfm_journal" VALUES('due:001799236800000:values:mya31xc1','');
+INSERT INTO "tfm_journal" VALUES('c:00mya31xc1:0000000000','{"workflow":null,"key":"exec:1","effect":"deleted","confirmed":true,"before":{"value":null,"value_base64":"AP8=","value_type":"blob","updated_at":null,"expires_at":null},"after":null}');
+INSERT INTO "tfm_journal" VALUES('k:48dbc852dff3afe4c3640807:00mya31xc1','c:00mya31xc1:0000000000');
+INSERT INTO "tfm_journal" VALUES('e:00mya31xc1','{"id":"mya31xc1","at":1798632000000,"actor":"on-call","action":"delete","reason":null,"summary":null,"detail":"values","count":1,"undoes":null,"undone_by":null,"confirmed":true}');
+CREATE TABLE tfm_meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+INSERT INTO "tfm_meta" VALUES('format','1');
+INSERT INTO "tfm_meta" VALUES('created_by','tf-memory');
+CREATE TABLE workflow_memory (workflow_id TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, updated_at INTEGER NOT NULL, expires_at INTEGER, PRIMARY KEY (workflow_id, key));
+INSERT INTO "workflow_memory" VALUES('sync','cursor','{"page":0}',1798632000000,1798635600000);
+CREATE INDEX idx_workflow_memory_expires ON workflow_memory(expires_at) WHERE expires_at IS NOT NULL;
+COMMIT;
