@@ -3,12 +3,10 @@
 from collections.abc import AsyncGenerator, Hashable
 from functools import cached_property
 
-import asyncpg
-
 from tf_memory.backends.postgres import reads, schema, statements, target
 from tf_memory.backends.postgres.faults import FAULTS
 from tf_memory.backends.postgres.guesses import Guesses
-from tf_memory.backends.postgres.link import Link
+from tf_memory.backends.postgres.link import Link, Records
 from tf_memory.backends.postgres.pool import Pool
 from tf_memory.backends.postgres.writer import Writer
 from tf_memory.backends.protocol import EVERY_SPACE, Backend, Catalog, Commit, Options
@@ -119,10 +117,10 @@ class PostgresBackend(Backend):
         if "_pool" in vars(self):
             await self._pool.close()
 
-    async def _ask(self, statement: statements.Statement) -> list[asyncpg.Record]:
+    async def _ask(self, statement: statements.Statement) -> Records:
         """No rows, if there is no store yet."""
 
-        async def ask(link: Link) -> list[asyncpg.Record]:
+        async def ask(link: Link) -> Records:
             if link.has_schema or await schema.find(link, self._options.timeout):
                 return await reads.answer(link, statement, self._options.timeout)
             return []

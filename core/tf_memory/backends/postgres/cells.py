@@ -29,6 +29,15 @@ def address(ref: Ref) -> Address:
     return space, workflow, head, tail and hashlib.sha256(tail).digest()
 
 
+def cells(ref: Ref, row: Row | None) -> tuple[object, ...]:
+    """Tail, value, is_blob, updated_at and expires_at."""
+    if row is None:
+        return (None,) * 5
+    value, updated_at, expires_at = row
+    tail = to_bytes(ref.key)[HEAD_BYTES:]
+    return tail, to_bytes(value), isinstance(value, bytes), updated_at, expires_at
+
+
 def row_of(
     value: bytes | None, is_blob: bool, updated_at: int | None, expires_at: int | None
 ) -> Row | None:

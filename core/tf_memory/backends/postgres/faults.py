@@ -135,7 +135,7 @@ def _code(error: Exception) -> str:
 
 def _said(error: Exception) -> str:
     """The first line alone: the server's details quote stored values."""
-    if isinstance(error, TimeoutError):
+    if isinstance(error, TimeoutError | SilenceError):
         return "the server did not answer in time"
     if isinstance(error, ConnectionRefusedError):
         return "the connection was refused"

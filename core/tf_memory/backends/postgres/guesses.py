@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from tf_memory.rows import Ref, Row
 
-_BUDGET_BYTES = 8_000_000
+_BUDGET_BYTES = 16_000_000
 _LARGEST_BYTES = 64_000
 _OVERHEAD_BYTES = 450
 
@@ -22,10 +22,11 @@ class Guesses:
         return {ref: self._rows.get((tenant, ref)) for ref in refs}
 
     def note(self, tenant: str, ref: Ref, row: Row | None) -> None:
-        if (old := self._rows.pop((tenant, ref), None)) is not None:
+        name = tenant, ref
+        if (old := self._rows.pop(name, None)) is not None:
             self._held -= _weight(ref, old)
         if row is not None and (weight := _weight(ref, row)) <= _LARGEST_BYTES:
-            self._rows[tenant, ref] = row
+            self._rows[name] = row
             self._held += weight
             while self._held > _BUDGET_BYTES:
                 (_, oldest), old = self._rows.popitem(last=False)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 import asyncpg
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
 else:
     Connection = asyncpg.Connection
+
+Records: TypeAlias = list[asyncpg.Record]
 
 QUICK_SECONDS: Final = 1.0
 """How long a trivial statement may take before we doubt a connection that has been idle."""
@@ -47,6 +49,8 @@ class Link:
         self._identity: tuple[Any, ...] | None = None
         self._watcher: asyncio.Task[None] | None = None
         self._silent = False
+        self._due: float | None = None
+        self._alarm: asyncio.TimerHandle | None = None
 
     @property
     def warm(self) -> bool:
@@ -72,19 +76,33 @@ class Link:
     async def execute(self, statements: str) -> None:
         await self.db.execute(statements, timeout=self.patience)
 
-    def fetch_quickly(self, sql: str, *arguments: Any) -> Awaitable[list[asyncpg.Record]]:
+    def fetch_quickly(self, sql: str, *arguments: Any) -> Awaitable[Records]:
         """For a statement that should be answered at once."""
         timeout = self.patience if self.careful else QUICK_SECONDS
         return self.db.fetch(sql, *arguments, timeout=timeout)
 
-    async def fetch(self, sql: str, *arguments: Any) -> list[asyncpg.Record]:
+    async def fetch_or_hang_up(self, sql: str, arguments: Sequence[Any], extra: float) -> Records:
+        """For a commit. One alarm serves them all: the driver's timer for each costs a tenth."""
+        self._due = time.monotonic() + self.patience + extra
+        if self._alarm is None:
+            self._check_due()
+        try:
+            return await self.db.fetch(sql, *arguments)
+        except FAULTS:
+            if self._silent:
+                raise SilenceError from None
+            raise
+        finally:
+            self._due = None
+
+    async def fetch(self, sql: str, *arguments: Any) -> Records:
         """For a statement that may be slow: wait as long as the server is seen to work on it."""
         timer = asyncio.get_running_loop().call_later(QUICK_SECONDS, self._start_watching)
         try:
             return await self.db.fetch(sql, *arguments, timeout=_LONGEST_STATEMENT_SECONDS)
         except FAULTS as error:
             if self._silent or isinstance(error, TimeoutError):
-                raise SilenceError("the server stopped answering") from None
+                raise SilenceError from None
             raise
         finally:
             timer.cancel()
@@ -108,6 +126,20 @@ class Link:
                 self.db.terminate()
         return recovered
 
+    def _check_due(self) -> None:
+        self._alarm = None
+        if self._due is None:
+            return
+        if (left := self._due - time.monotonic()) > 0:
+            loop = asyncio.get_running_loop()
+            self._alarm = loop.call_later(min(left, self.patience), self._check_due)
+        else:
+            self._hang_up()
+
+    def _hang_up(self) -> None:
+        self._silent = True
+        self.db.terminate()
+
     def _start_watching(self) -> None:
         self._watcher = asyncio.create_task(self._watch())
 
@@ -120,8 +152,7 @@ class Link:
                 if idle == 2:
                     break
                 await asyncio.sleep(2 * QUICK_SECONDS)
-        self._silent = True
-        self.db.terminate()
+        self._hang_up()
 
     async def _at_work(self) -> bool:
         """Ask over a new connection."""

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import asyncpg
-
 from tf_memory.backends.postgres import statements
 from tf_memory.backends.postgres.cells import HEAD_BYTES, address, row_of, scope_columns
-from tf_memory.backends.postgres.link import Link
+from tf_memory.backends.postgres.link import Link, Records
 from tf_memory.backends.postgres.statements import Statement
 from tf_memory.backends.protocol import PREFIX_ROWS
 from tf_memory.backends.query import PAGE_BYTES, Item, Page, Query, decode_start
@@ -67,7 +65,7 @@ async def for_update(
     return rows | _by_ref(refs, await link.fetch(_LOCKED, *_columns(tenant, refs)))
 
 
-async def answer(link: Link, statement: Statement, wait: float) -> list[asyncpg.Record]:
+async def answer(link: Link, statement: Statement, wait: float) -> Records:
     """Run a statement that may be slow, in a transaction of its own."""
     await link.begin(wait, "READ COMMITTED READ ONLY", statement.settings)
     found = await link.fetch(statement.sql, *statement.arguments)
@@ -75,7 +73,7 @@ async def answer(link: Link, statement: Statement, wait: float) -> list[asyncpg.
     return found
 
 
-def page_of(query: Query, found: list[asyncpg.Record]) -> Page:
+def page_of(query: Query, found: Records) -> Page:
     """From the answer to `statements.page`."""
     items, sent = [], 0
     for workflow, key, value, is_blob, updated_at, expires_at, size in found:
@@ -86,9 +84,7 @@ def page_of(query: Query, found: list[asyncpg.Record]) -> Page:
     return Page(items, bool(items) and (len(items) >= query.limit or sent > PAGE_BYTES))
 
 
-async def _look_up(
-    link: Link, sql: str, arguments: Sequence[Any], wait: float
-) -> list[asyncpg.Record]:
+async def _look_up(link: Link, sql: str, arguments: Sequence[Any], wait: float) -> Records:
     if link.careful:
         return await answer(link, Statement(sql, [*arguments], statements.BY_INDEX), wait)
     return await link.fetch_quickly(sql, *arguments)
@@ -98,5 +94,5 @@ def _columns(tenant: str, refs: Sequence[Ref]) -> list[Any]:
     return [to_bytes(tenant), *(zip(*map(address, refs), strict=True) if refs else [()] * 4)]
 
 
-def _by_ref(refs: Sequence[Ref], found: list[asyncpg.Record]) -> dict[Ref, Row | None]:
+def _by_ref(refs: Sequence[Ref], found: Records) -> dict[Ref, Row | None]:
     return dict.fromkeys(refs) | {refs[number - 1]: row_of(*row) for number, *row in found}

@@ -53,6 +53,26 @@ BEGIN
     END LOOP;
 END $$;
 
+-- The same locks, if they are free: the tenant's, and one key's unless key_lock is null. At a
+-- stricter isolation level they are of no use, as rows would be seen as they were before them.
+CREATE FUNCTION tfm_try_lock(tenant_lock integer, key_lock integer)
+RETURNS boolean LANGUAGE sql AS $$
+    SELECT CASE
+        WHEN current_setting('transaction_isolation') <> 'read committed' THEN false
+        WHEN key_lock IS NULL
+        THEN pg_try_advisory_xact_lock(x'74666d0100000000'::bigint + tenant_lock)
+        ELSE pg_try_advisory_xact_lock_shared(x'74666d0100000000'::bigint + tenant_lock)
+            AND pg_try_advisory_xact_lock(tenant_lock, key_lock) END
+$$;
+
+-- For this transaction alone. A level that the server was given, such as remote_apply, stays.
+CREATE FUNCTION tfm_set_durable(durable boolean) RETURNS text LANGUAGE sql AS $$
+    SELECT CASE
+        WHEN NOT durable THEN set_config('synchronous_commit', 'off', true)
+        WHEN current_setting('synchronous_commit') = 'off'
+        THEN set_config('synchronous_commit', 'on', true) END
+$$;
+
 -- Write, if every row is as the writer saw it. It does not queue for the locks of tfm_lock: the
 -- writer read its clock before it called, and would be applying an old decision.
 --
@@ -60,7 +80,7 @@ END $$;
 -- empty for a row seen absent, and null for one that needs no check.
 -- Gives nothing if it wrote; else the rows that differ, or number 0 if a lock is taken.
 CREATE FUNCTION tfm_commit(
-    tenant_lock integer, key_locks integer[], durable boolean, owner bytea,
+    durable boolean, owner bytea, tenant_lock integer, key_locks integer[],
     spaces smallint[], workflows bytea[], heads bytea[], digests bytea[], stamps bytea[],
     tails bytea[], new_values bytea[], blobs boolean[], updates bigint[], expiries bigint[]
 ) RETURNS TABLE (number integer, value bytea, is_blob boolean, updated_at bigint, expires_at bigint)
@@ -73,13 +93,9 @@ DECLARE
     adds boolean := false;
     setting text;
 BEGIN
-    -- At a stricter level the checks would see the rows as they were before the locks.
-    ready := current_setting('transaction_isolation') = 'read committed' AND CASE
-        WHEN cardinality(key_locks) = 0
-        THEN pg_try_advisory_xact_lock(x'74666d0100000000'::bigint + tenant_lock)
-        ELSE pg_try_advisory_xact_lock_shared(x'74666d0100000000'::bigint + tenant_lock) END;
+    ready := cardinality(key_locks) > 0 OR tfm_try_lock(tenant_lock, NULL);
     FOREACH key_lock IN ARRAY key_locks LOOP
-        ready := ready AND pg_try_advisory_xact_lock(tenant_lock, key_lock);
+        ready := ready AND tfm_try_lock(tenant_lock, key_lock);
     END LOOP;
     IF NOT ready THEN
         number := 0;
@@ -100,11 +116,7 @@ BEGIN
             RETURN NEXT;
         END IF;
     END LOOP;
-    IF NOT (ready AND durable) THEN  -- row locks alone are not worth a flush
-        setting := set_config('synchronous_commit', 'off', true);
-    ELSIF current_setting('synchronous_commit') = 'off' THEN
-        setting := set_config('synchronous_commit', 'on', true);
-    END IF;
+    setting := tfm_set_durable(durable AND ready);  -- row locks alone are not worth a flush
     IF NOT ready THEN
         RETURN;
     END IF;
@@ -131,6 +143,57 @@ BEGIN
         END IF;
     END LOOP;
     IF adds THEN
+        INSERT INTO tfm_tenants VALUES (owner) ON CONFLICT DO NOTHING;
+    END IF;
+END $$;
+
+-- tfm_commit for one row, in half the time: it needs no arrays, and the write is its own check.
+CREATE FUNCTION tfm_commit_one(
+    durable boolean, owner bytea, tenant_lock integer, key_lock integer,
+    at_space smallint, at_workflow bytea, at_head bytea, at_digest bytea, stamp bytea,
+    new_tail bytea, new_value bytea, new_blob boolean, new_update bigint, new_expiry bigint
+) RETURNS TABLE (number integer, value bytea, is_blob boolean, updated_at bigint, expires_at bigint)
+LANGUAGE plpgsql SET lock_timeout = '20ms' SET enable_seqscan = off AS $$
+#variable_conflict use_column
+DECLARE
+    setting text := tfm_set_durable(durable);
+BEGIN
+    IF NOT tfm_try_lock(tenant_lock, key_lock) THEN
+        number := 0;
+        RETURN NEXT;
+        RETURN;
+    END IF;
+
+    IF stamp <> '' AND new_value IS NULL THEN
+        DELETE FROM tfm_rows
+        WHERE (tenant, space, workflow, head, digest)
+                = (owner, at_space, at_workflow, at_head, at_digest)
+            AND tfm_stamp(value, is_blob, updated_at, expires_at) = stamp;
+    ELSIF stamp <> '' THEN
+        UPDATE tfm_rows SET (value, is_blob, updated_at, expires_at)
+            = (new_value, new_blob, new_update, new_expiry)
+        WHERE (tenant, space, workflow, head, digest)
+                = (owner, at_space, at_workflow, at_head, at_digest)
+            AND tfm_stamp(value, is_blob, updated_at, expires_at) = stamp;
+    END IF;
+    IF FOUND THEN
+        RETURN;
+    END IF;
+
+    SELECT r.value, r.is_blob, r.updated_at, r.expires_at
+    INTO value, is_blob, updated_at, expires_at FROM tfm_rows r
+    WHERE (tenant, space, workflow, head, digest)
+        = (owner, at_space, at_workflow, at_head, at_digest);
+    IF FOUND OR stamp <> '' THEN
+        number := 1;
+        RETURN NEXT;
+    ELSIF new_value IS NOT NULL THEN
+        INSERT INTO tfm_rows (
+            tenant, space, workflow, head, digest, tail, value, is_blob, updated_at, expires_at
+        ) VALUES (
+            owner, at_space, at_workflow, at_head, at_digest, new_tail,
+            new_value, new_blob, new_update, new_expiry
+        );
         INSERT INTO tfm_tenants VALUES (owner) ON CONFLICT DO NOTHING;
     END IF;
 END $$;

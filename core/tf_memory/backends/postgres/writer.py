@@ -4,30 +4,28 @@ import asyncio
 import random
 import time
 import zlib
-from collections.abc import Awaitable
-from typing import Any, TypeVar
+from typing import Any
 
 from tf_memory.backends.postgres import faults, reads, schema
-from tf_memory.backends.postgres.cells import HEAD_BYTES, address, row_of, stamp
+from tf_memory.backends.postgres.cells import address, cells, row_of, stamp
 from tf_memory.backends.postgres.guesses import Guesses
 from tf_memory.backends.postgres.link import Link, milliseconds
 from tf_memory.backends.postgres.statements import IN_INDEX_ORDER
 from tf_memory.backends.protocol import Commit, Options
-from tf_memory.rows import Ref, Row, Rows, to_bytes
-
-T = TypeVar("T")
+from tf_memory.rows import Ref, Rows, to_bytes
 
 _MOST_KEY_LOCKS = 64
 """The default of `max_locks_per_transaction`. A larger commit locks its tenant instead."""
 _TRIES_WITHOUT_LOCKS = 2
 _RETRY_SECONDS = (0.005, 0.05)
-_BYTES_PER_SECOND = 500_000
+_BYTES_PER_SECOND, _ROWS_PER_SECOND = 500_000, 1000
 """A large commit gets more time to be confirmed, as on a slow line."""
 _UNDER_LOCK = (
     # If this process freezes or is cut off, the server frees its locks.
     f"SET LOCAL idle_in_transaction_session_timeout = '10s'; {IN_INDEX_ORDER}"
 )
 _COMMIT = "SELECT * FROM tfm_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)"
+_COMMIT_ONE = _COMMIT.replace("tfm_commit", "tfm_commit_one")
 _jitter = random.Random()
 
 
@@ -43,12 +41,10 @@ class Writer:
         self._tenant = tenant
         self._commit = commit
         self._deadline = time.monotonic() + (options.timeout if commit.wait else 0)
-        self._tenant_lock = _lock_number(tenant)
+        self._tenant_lock = zlib.crc32(to_bytes(tenant)) >> 1
         self._key_locks: list[int] = []
         if not commit.prefixes and len(commit.refs) <= _MOST_KEY_LOCKS:
-            self._key_locks = sorted(
-                [_lock_number(f"{ref.workflow or ''}:{ref.key}") for ref in commit.refs]
-            )
+            self._key_locks = sorted(map(_key_lock, commit.refs))
 
     async def apply(self, link: Link) -> None:
         if not link.has_schema and not await schema.find(link, self._wait()):
@@ -66,26 +62,29 @@ class Writer:
             await asyncio.sleep(_jitter.uniform(*_RETRY_SECONDS))
 
     async def _without_locks(self, link: Link) -> bool:
-        refs, decide = self._commit.refs, self._commit.decide
+        decide = self._commit.decide
+        rows = self._guesses.of(self._tenant, self._commit.refs)
         # Reading first proves a cold connection: a commit lost on it would have an unknown outcome.
-        current = not link.warm
-        rows = await self._read(link) if current else self._guesses.of(self._tenant, refs)
-        writes = decide(dict(rows))
-        if not writes and not current:
-            rows = await self._read(link)
+        # And a decision to write nothing has no commit to check its guesses.
+        if not link.warm or not (writes := decide(dict(rows))):
+            link.careful |= not self._commit.wait  # a quick read would queue behind a table lock
+            rows = await reads.several(link, self._tenant, self._commit.refs, self._wait())
             writes = decide(dict(rows))
-        for _ in range(_TRIES_WITHOUT_LOCKS):
-            if writes:
-                changed = await self._confirmed(self._send(link, rows, writes))
-                if changed is None:
-                    return False
-                if changed:
-                    rows.update(changed)
-                    writes = decide(dict(rows))
-                    continue
-            self._note(rows, writes)
-            return True
-        return False
+        tries = 0
+        while writes:
+            try:
+                changed = await self._send(link, rows, writes)
+            except faults.FAULTS as error:
+                self._raise_if_unconfirmed(error)
+                raise
+            if changed == {}:
+                break
+            if changed is None or (tries := tries + 1) == _TRIES_WITHOUT_LOCKS:
+                return False
+            rows.update(changed)
+            writes = decide(dict(rows))
+        self._note(rows, writes)
+        return True
 
     async def _under_locks(self, link: Link) -> bool:
         commit, wait = self._commit, self._wait()
@@ -99,45 +98,41 @@ class Writer:
             applied = not writes or await self._send(link, seen, writes) == {}
         except faults.CONTENTION:
             applied = False
-        if applied and writes:
-            await self._confirmed(link.execute("COMMIT"))
-            self._note(seen, writes)
-        else:
+        if not (applied and writes):
             await link.rollback()
-        return applied
-
-    def _read(self, link: Link) -> Awaitable[dict[Ref, Row | None]]:
-        link.careful |= not self._commit.wait  # a quick read would queue behind a table lock
-        return reads.several(link, self._tenant, self._commit.refs, self._wait())
+            return applied
+        try:
+            await link.execute("COMMIT")
+        except faults.FAULTS as error:
+            self._raise_if_unconfirmed(error)
+            raise
+        self._note(seen, writes)
+        return True
 
     async def _send(self, link: Link, seen: Rows, writes: Rows) -> Rows | None:
         """Gives the rows that are not as seen, so none if it wrote; None if a lock is taken."""
-        refs = [*writes, *(ref for ref in seen if ref not in writes)]
-        stamps = [stamp(seen[ref]) if ref in seen else None for ref in refs]
-        cells = [_cells(ref, row) for ref, row in writes.items()]
-        size = sum([len(row.value) for row in writes.values() if row is not None])
-        found = await link.db.fetch(
-            _COMMIT,
-            self._tenant_lock,
-            self._key_locks,
-            self._options.durable,
-            to_bytes(self._tenant),
-            *zip(*map(address, refs), strict=True),
-            stamps,
-            *zip(*cells, strict=True),
-            timeout=link.patience + size / _BYTES_PER_SECOND + len(refs) / 1000,
-        )
-        if found and not found[0][0]:
-            return None
-        return {refs[number - 1]: row_of(*row) for number, *row in found}
+        refs = list({**writes, **seen})  # the written ones first
+        common = self._options.durable, to_bytes(self._tenant), self._tenant_lock
+        arguments: tuple[Any, ...]
+        if len(refs) == len(self._key_locks) == 1:
+            ref, row = refs[0], writes[refs[0]]
+            sql, size = _COMMIT_ONE, len(row.value) if row else 0
+            arguments = *common, *self._key_locks, *address(ref), stamp(seen[ref]), *cells(ref, row)
+        else:
+            sql, size = _COMMIT, sum(len(row.value) for row in writes.values() if row)
+            addresses = zip(*map(address, refs), strict=True)
+            stamps = [stamp(seen[ref]) if ref in seen else None for ref in refs]
+            contents = zip(*map(cells, writes, writes.values()), strict=True)
+            arguments = *common, self._key_locks, *addresses, stamps, *contents
+        extra = size / _BYTES_PER_SECOND + len(refs) / _ROWS_PER_SECOND
+        found = await link.fetch_or_hang_up(sql, arguments, extra)
+        if not found:
+            return {}
+        return {refs[n - 1]: row_of(*row) for n, *row in found} if found[0]["number"] else None
 
-    async def _confirmed(self, committing: Awaitable[T]) -> T:
-        try:
-            return await committing
-        except faults.FAULTS as error:
-            if faults.is_lost(error):
-                raise faults.unknown_outcome(error, self._location) from error
-            raise
+    def _raise_if_unconfirmed(self, error: Exception) -> None:
+        if faults.is_lost(error):
+            raise faults.unknown_outcome(error, self._location) from error
 
     def _note(self, seen: Rows, writes: Rows) -> None:
         for ref, row in seen.items():
@@ -147,14 +142,6 @@ class Writer:
         return max(0, self._deadline - time.monotonic())
 
 
-def _cells(ref: Ref, row: Row | None) -> tuple[Any, ...]:
-    if row is None:
-        return (None,) * 5
-    value, updated_at, expires_at = row
-    tail = to_bytes(ref.key)[HEAD_BYTES:]
-    return tail, to_bytes(value), isinstance(value, bytes), updated_at, expires_at
-
-
-def _lock_number(name: str) -> int:
-    """Part of the format: every writer must use the same. A collision only makes one wait."""
-    return zlib.crc32(to_bytes(name)) >> 1
+def _key_lock(ref: Ref) -> int:
+    """Lock numbers are part of the format. A collision only makes a writer wait."""
+    return zlib.crc32(to_bytes(f"{ref.workflow or ''}:{ref.key}")) >> 1
