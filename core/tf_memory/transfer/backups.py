@@ -155,7 +155,7 @@ class _Folder:
             )
         for folder in (*reversed(self.path.parents), self.path):
             if not folder.is_dir():
-                folder.mkdir(0o700)
+                folder.mkdir(0o700, exist_ok=True)
                 self._folders.append(folder)
         self.path.chmod(0o700)
         self.unfinished = self.create(manifest.UNFINISHED)

@@ -2,11 +2,11 @@
 
 import asyncio
 import enum
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 from tf_memory.backends.query import Query, whole_item
+from tf_memory.browsing import Address
 from tf_memory.gateway import BATCH_ROWS, REQUESTS_AT_ONCE, Gateway, all_of, chunks
 from tf_memory.journal import format
 from tf_memory.rows import Row, Space
@@ -77,8 +77,7 @@ class Comparison:
         return Effect.CREATE if seen.expired(self.now) else Effect.REPLACE
 
     async def batches(self, look: Look, parts: Sequence[Part] = KEYS) -> AsyncIterator[list[Pair]]:
-        extras = self.staged.extras(look) if self.mirror and parts == KEYS else ()
-        for batch in chain(self.staged.pairs(look, parts), extras):
+        for batch in self._batches(look, parts):
             await asyncio.sleep(0)
             if batch:
                 yield batch
@@ -89,6 +88,18 @@ class Comparison:
             async for batch in self.batches(Look.PLANNING):
                 if pairs := [pair for pair in batch if self.effect(pair) in chosen]:
                     yield pairs
+
+    def records(self, effects: Iterable[Effect]) -> Iterator[Address]:
+        if chosen := {effect for effect in effects if self.tally.of(effect)}:
+            for batch in self._batches(Look.PLANNING, (Part.RECORDS,)):
+                for pair in batch:
+                    if self.effect(pair) in chosen:
+                        yield Address(self.gateway.tenant, None, pair.ref.key)
+
+    def _batches(self, look: Look, parts: Sequence[Part]) -> Iterator[list[Pair]]:
+        yield from self.staged.pairs(look, parts)
+        if self.mirror:
+            yield from self.staged.extras(look, [part for part in parts if part in KEYS])
 
     async def read_target(self, look: Look, parts: Sequence[Part]) -> None:
         """Note what the target holds, at a cost that follows the source's size, not its own."""

@@ -1,14 +1,17 @@
 """Export: live keys as JSON Lines, a page at a time."""
 
-from collections.abc import AsyncIterator, Iterable
-from typing import Any
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 
-from tf_memory.browsing import State, View
+from tf_memory.backends.query import PAGE_BYTES
+from tf_memory.browsing import Entry
 from tf_memory.errors import StoreError
+from tf_memory.find import matching
+from tf_memory.gateway import BATCH_ROWS
 from tf_memory.globs import Glob
-from tf_memory.rows import Space
+from tf_memory.retention import Policy, statuses
 from tf_memory.store import Store
-from tf_memory.transfer import lines
+from tf_memory.tenant import Tenant
+from tf_memory.transfer.lines import encode, entry_fields
 
 
 async def export_lines(
@@ -17,19 +20,44 @@ async def export_lines(
     *,
     tenants: Iterable[str] | None = None,
     workflow: str | None = None,
-    policy: Any = None,
-) -> AsyncIterator[bytes | StoreError]:
+    policy: Policy | None = None,
+) -> AsyncGenerator[bytes | StoreError, None]:
     """A line of UTF-8 for each live key, newline included, or why a tenant could not be read.
 
-    `workflow` is an id; with none, workflow keys and records are both covered.
+    `workflow` is an id; with none, workflow keys and records are both covered. Nothing is held
+    open between pages, so a slow reader costs the host nothing.
     """
-    pattern = Glob(glob) if isinstance(glob, str) else glob
+    pattern, policy = Glob(glob) if isinstance(glob, str) else glob, policy or Policy()
+    await store.require_exists()
     for name in await store.tenants() if tenants is None else tenants:
         try:
-            for scope in (Space.WORKFLOWS, Space.RECORDS) if workflow is None else (workflow,):
-                async for entry in store.tenant(name).entries(
-                    View(scope, glob=pattern, state=State.LIVE)
-                ):
-                    yield lines.encode(lines.entry_fields(entry))
+            tenant = store.tenant(name)
+            async for line in _lines(tenant, matching(tenant, pattern, workflow=workflow), policy):
+                yield line
         except StoreError as error:
             yield error.at(name)
+
+
+async def _lines(
+    tenant: Tenant, entries: AsyncIterator[Entry], policy: Policy
+) -> AsyncIterator[bytes]:
+    records: list[Entry] = []
+    held = 0
+    async for entry in entries:
+        if entry.workflow is not None:
+            yield encode(entry_fields(entry))
+            continue
+        records.append(entry)
+        if (held := held + entry.size) > PAGE_BYTES or len(records) == BATCH_ROWS:
+            for line in await _record_lines(tenant, records, policy):
+                yield line
+            records, held = [], 0
+    for line in await _record_lines(tenant, records, policy):
+        yield line
+
+
+async def _record_lines(tenant: Tenant, records: list[Entry], policy: Policy) -> list[bytes]:
+    return [
+        encode(entry_fields(entry) | {"retention": status.state.value})
+        for entry, status in zip(records, await statuses(tenant, records, policy), strict=True)
+    ]

@@ -11,6 +11,7 @@ from tf_memory.transfer import lines
 from tf_memory.transfer.lines import Line
 
 _LINES_PER_HOP = 1000
+_PIECE = 1_000_000
 _BOM = "\ufeff"
 
 
@@ -26,13 +27,11 @@ async def read_lines(
 
 def _batches(text: IO[str], name: str, limit: int | None) -> Iterator[list[tuple[int, Line]]]:
     batch, held, number = [], 0, 0
-    while line := text.readline(-1 if limit is None else limit + 1):
+    while line := text.readline(_PIECE):
         number += 1
         try:
-            if limit is not None and len(line) > limit and not line.endswith("\n"):
-                raise TooLargeError(
-                    f"It is longer than {limit:,} characters", "Write one entry a line."
-                )
+            if not line.endswith("\n"):
+                line = _whole_line(line, text, limit)
             # Files that were joined have a mark at the start of each.
             if (line := line.removeprefix(_BOM)) and not line.isspace():
                 batch.append((number, lines.parse(line.removesuffix("\n"))))
@@ -44,6 +43,21 @@ def _batches(text: IO[str], name: str, limit: int | None) -> Iterator[list[tuple
             batch, held = [], 0
     if batch:
         yield batch
+
+
+def _whole_line(start: str, text: IO[str], limit: int | None) -> str:
+    """A long line that cannot be an entry is not read to its end: its start is refused."""
+    if start.removeprefix(_BOM).lstrip()[:1] not in ("{", ""):
+        return start
+    pieces, length = [start], len(start)
+    while not pieces[-1].endswith("\n") and (piece := text.readline(_PIECE)):
+        pieces.append(piece)
+        length += len(piece) - piece.endswith("\n")
+        if limit is not None and length > limit:
+            raise TooLargeError(
+                f"It is longer than {limit:,} characters", "Write one entry a line."
+            )
+    return "".join(pieces)
 
 
 def on_line(error: StoreError, number: int, name: str) -> StoreError:

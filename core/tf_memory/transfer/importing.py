@@ -5,6 +5,7 @@ import contextlib
 import io
 import json
 import os
+import unicodedata
 from typing import IO, Any
 
 from tf_memory.bulk import Progress
@@ -41,15 +42,35 @@ async def plan_import(
         if left := len(first_lines) - len(names):
             plan.notes.append(f"Only {quoted(tenant)} is taken; tenants left out: {left:,}.")
     else:
-        names, into = list(first_lines), tenant if into is None else into
+        names = list(first_lines)
+        if into is None and tenant not in names:
+            into = tenant
+    if not names:
+        plan.notes.append(f"There are no entries in {name}.")
     try:
         routes = await routing.route(store, names, into)
     except InputError as error:
         if into is None and error.tenant in first_lines:
             raise on_line(error, first_lines[error.tenant], name) from None
         raise
+    plan.notes += await _lookalikes(store, set(routes.values()))
     await plan.compare(routes, progress)
     return plan
+
+
+async def _lookalikes(store: Store, targets: set[str]) -> list[str]:
+    """Names are exact, so a slip of the hand makes a tenant. Say so where it looks like one."""
+
+    def folded(name: str) -> str:
+        return unicodedata.normalize("NFKC", name).strip().casefold()
+
+    existing = await store.tenants()
+    known = {folded(name): name for name in existing}
+    return [
+        f"The new tenant {quoted(name)} is not the same as {quoted(twin)}."
+        for name in sorted(targets.difference(existing))
+        if (twin := known.setdefault(folded(name), name)) != name
+    ]
 
 
 async def _stage(

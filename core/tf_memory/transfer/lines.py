@@ -137,13 +137,25 @@ def _load(text: str) -> dict[str, Any]:
     except InputError:
         raise
     except json.JSONDecodeError as error:
-        what = f"{error.msg.removesuffix(' at')} at column {error.pos + 1}"
-        raise InputError(f"This is not a whole JSON object: {what}", _EXAMPLE) from None
+        raise _no_object(text, error) from None
     except (ValueError, RecursionError):
         raise InputError("A number is too long, or nesting too deep", _EXAMPLE) from None
     if not isinstance(fields, dict):
-        raise InputError("This is not a JSON object", _EXAMPLE)
+        raise _no_object(text)
     return fields
+
+
+def _no_object(text: str, error: json.JSONDecodeError | None = None) -> InputError:
+    """The line itself is not quoted, as it may hold a secret."""
+    start = text.lstrip()[:1]
+    if start == "[":
+        return InputError("This is a JSON array, not JSON Lines", "Convert it with jq -c '.[]'.")
+    if error is None or start != "{":
+        return InputError(f"It starts with {quoted(start)}, so it is no JSON object", _EXAMPLE)
+    what = f"{error.msg.removesuffix(' at')} at column {error.pos + 1}"
+    if text[: error.pos + 1].replace(" ", "").endswith((",}", "},")):
+        what = f"a comma too many before column {error.pos + 2}"
+    return InputError(f"This is not one whole JSON object: {what}", _EXAMPLE)
 
 
 def _refuse_misspelt(fields: dict[str, Any]) -> None:

@@ -7,7 +7,8 @@ from typing import Self
 
 from tf_memory.browsing import Entry
 from tf_memory.bulk import Progress, Report, require_patient_host
-from tf_memory.errors import InputError, StoreError, quoted
+from tf_memory.cautions import cautions
+from tf_memory.errors import CorruptError, InputError, StoreError, quoted
 from tf_memory.journal.format import Detail
 from tf_memory.operator import Operator
 from tf_memory.store import Store
@@ -16,6 +17,10 @@ from tf_memory.transfer.staging import Staging
 from tf_memory.transfer.writing import TenantWriter
 
 _WRITES: tuple[Effect, ...] = (Effect.CREATE, Effect.REPLACE, Effect.REMOVE)
+_RESTORE_OVER_DAMAGE = (
+    "A restore does not write over damage: move it away (a file with its -wal and -shm), "
+    "let its host start afresh if it has one, then restore again."
+)
 
 
 class ConsentError(InputError):
@@ -142,11 +147,14 @@ class Plan:
             comparison = Comparison(self.staging.tenant(name), gateway, mirror=mirror)
             try:
                 await comparison.make(meter.advance)
+                self.notes += await self._cautions(comparison, name_tenant=len(routes) > 1)
             except StoreError as error:
-                self.failures.append(error.at(target))
+                self.failures.append(failure := error.at(target))
+                if mirror and isinstance(error, CorruptError):
+                    failure.hint = _RESTORE_OVER_DAMAGE
                 continue
             self._comparisons[target] = comparison
-            if name not in ("", target):
+            if name != target:
                 self.notes.append(f"The keys of {quoted(name)} go to the tenant {quoted(target)}.")
         expired = sum(comparison.expired for comparison in self._comparisons.values())
         if expired and self._job is not Job.COPY:
@@ -163,6 +171,14 @@ class Plan:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    async def _cautions(self, comparison: Comparison, *, name_tenant: bool) -> list[str]:
+        tenant = self.store.tenant(comparison.gateway.tenant)
+        # No host is running on the keys that a copy creates.
+        edits = [Effect.REPLACE] if self._job is Job.COPY else [Effect.CREATE, Effect.REPLACE]
+        found = await cautions(tenant, comparison.records(edits), deleting=False)
+        found += await cautions(tenant, comparison.records([Effect.REMOVE]), deleting=True)
+        return [f"In {quoted(tenant.name)}, {text}" if name_tenant else text for text in found]
 
     def _refusal(self) -> ConsentError:
         total = self.total

@@ -49,6 +49,8 @@ async def plan_restore(
         problem = f"The backup lacks a tenant that could not be read then: {unread[name]}"
         plan.failures.append(StorageError(problem, "Restore it from another backup.").at(name))
         del routes[name]
+    if tenant is None and (others := len({*await store.tenants()} - {*routes.values(), *names})):
+        plan.notes.append(f"Tenants that are not in the backup stay as they are: {others:,}.")
     await plan.compare(routes, progress)
     return plan
 

@@ -140,13 +140,13 @@ class StagedTenant:
             USING ({_PLACE}) WHERE true"""
         return self._batches(source, parts)
 
-    def extras(self, look: Look) -> Iterator[list[Pair]]:
+    def extras(self, look: Look, parts: Iterable[Part]) -> Iterator[list[Pair]]:
         """As `pairs`, for the keys that only the target has. A batch may be empty."""
         source = f"""
             SELECT owner, key, fingerprint, seen.updated_at, seen.expires_at, size,
                 kind, NULL, NULL, NULL
             FROM seen LEFT JOIN wanted USING ({_PLACE}) WHERE look = {look:d}"""
-        return self._batches(source, KEYS)
+        return self._batches(source, parts)
 
     def _batches(self, source: str, parts: Iterable[Part]) -> Iterator[list[Pair]]:
         for part in parts:
