@@ -134,6 +134,9 @@ class SqliteBackend(Backend):
         file = await self._on_disk(partial(stat_or_none, path)) if path else None
         return (file.st_dev, file.st_ino) if file else (self._layout.root, tenant)
 
+    async def impatient_host(self, tenant: str) -> str | None:
+        return await self._use(tenant, TenantFile.impatient_host, None)
+
     async def close(self) -> None:
         await self._pool.close()
 

@@ -11,9 +11,11 @@ from typing import TypeVar
 
 from tf_memory.backends.protocol import Commit, Options
 from tf_memory.backends.sqlite import faults, schema
+from tf_memory.backends.sqlite.holders import Presence
 from tf_memory.backends.sqlite.worker import Worker, connect
 from tf_memory.backends.sqlite.writer import Writer
 from tf_memory.errors import CorruptError
+from tf_memory.hosts import triggerfish
 
 T = TypeVar("T")
 
@@ -51,6 +53,9 @@ class TenantFile:
         try:
             _only_read(self.point)
             schema.check(self.point)
+            self._presence: Presence | None = None
+            if schema.host_of(self.point) == triggerfish.NAME:
+                self._presence = self._announce(self.point)
         except BaseException:
             self.point.close()
             raise
@@ -59,6 +64,7 @@ class TenantFile:
         self._readers: list[Worker] = []
         self._idle_readers: list[Worker] = []
         self._reader_turns = asyncio.Semaphore(READERS)
+        self._looking = asyncio.Lock()
 
     @property
     def is_snapshot(self) -> bool:
@@ -94,13 +100,30 @@ class TenantFile:
     def commit_in_place(self, commit: Commit) -> bool:
         return self.is_current() and self._writer.commit_in_place(commit)
 
+    async def impatient_host(self) -> str | None:
+        def look(db: sqlite3.Connection) -> str | None:
+            if schema.host_of(db) != triggerfish.NAME:
+                return None
+            if self._presence is None:  # it has become Triggerfish's since we opened it
+                self._presence = self._announce(db)
+            return self._presence.other_program()
+
+        async with self._looking:
+            return await self.query(look)
+
     async def close(self) -> None:
         for reader in self._readers:
             await reader.close()
         if not self.is_snapshot and self._left_its_wal_behind():
             await self._writer.empty_wal()
+        if self._presence is not None:
+            self._presence.leave()
         await asyncio.to_thread(self.point.close)
         await self._writer.close()  # last, so that it can fold the WAL into the file
+
+    def _announce(self, db: sqlite3.Connection) -> Presence:
+        in_wal = db.execute("PRAGMA journal_mode").fetchall() == [("wal",)]
+        return Presence(self.path, holds_lock=in_wal and not self.is_snapshot)
 
     def _left_its_wal_behind(self) -> bool:
         """Whether the file is gone while its WAL is there, for a successor to take for its own."""
