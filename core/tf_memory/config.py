@@ -155,7 +155,15 @@ class _Reader:
                         f"Did you mean {name!r}? If it is your own, add custom: true to its rule."
                     )
                     raise self._error(rule, "Unknown namespace", hint)
-        setting = self._combined(rule, parts)
+            if namespace.casefold() in _CATCH_ALLS or re.search(r"[*?\s]", namespace):
+                hint = "Name each namespace exactly. If this is one, add custom: true to its rule."
+                raise self._error(rule, "A rule covers one namespace, and there is none", hint)
+        try:
+            setting = self._combined(rule, parts)
+        except InputError:
+            if _SECRET_KEY.search(namespace) and isinstance(rule.node, yaml.ScalarNode):
+                raise self._error(rule, "A password is not accepted", _USE_ENVIRONMENT) from None
+            raise
         with self._blaming(rule):
             Policy({namespace: setting})
         return setting
@@ -217,8 +225,8 @@ class _Reader:
                     sources += reversed(merged)
                     continue
                 text = key.value if isinstance(key, yaml.ScalarNode) else "?"
-                name = text if _FIT_TO_PRINT.fullmatch(text) else "…"
-                found = _Field(f"{parent.name}.{name}".lstrip("."), key.start_mark.line + 1, value)
+                name = f"{parent.name}.{_printable_key(text)}".lstrip(".")
+                found = _Field(name, key.start_mark.line + 1, value)
                 if text in own and only in (None, text):
                     hint = f"It is on line {own[text].line} too. Keep one."
                     raise self._error(found, "Duplicate key", hint)
@@ -272,6 +280,13 @@ def _age(text: str) -> timedelta:
 def _shown(text: str) -> str:
     """A mistyped value, unless it could be a URL or hold a password."""
     return repr(text) if _FIT_TO_PRINT.fullmatch(text) else "The value"
+
+
+def _printable_key(key: str) -> str:
+    """With its colon or the space after it forgotten, a key runs on into its value."""
+    if (secret := _SECRET_KEY.search(key)) and not re.fullmatch(r"[\w-]*", key[secret.end() :]):
+        key = key[: secret.end()]
+    return key if _FIT_TO_PRINT.fullmatch(key) else "…"
 
 
 def _resembles(typed: str, name: str) -> bool:

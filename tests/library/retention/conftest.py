@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def tenant(store):
+    return store.tenant("acme")
