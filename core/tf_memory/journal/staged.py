@@ -1,26 +1,59 @@
-"""Writing the journal without transactions: the intent, the change, then the confirmation."""
+"""Writing the journal without transactions: the intent, the change, then the confirmation.
+
+Whatever fails, and whenever the process ends, a change that was made is on record, and a record
+that may not be true is marked as unconfirmed.
+"""
 
 import asyncio
 import contextlib
 import itertools
-from collections.abc import Mapping, Sequence
+import random
+import time
+import weakref
+from collections.abc import AsyncIterator, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from tf_memory import operations
 from tf_memory.backends.protocol import PREFIX_ROWS
 from tf_memory.backends.query import Query
-from tf_memory.errors import BusyError, StoreError, UnknownOutcomeError
+from tf_memory.errors import BusyError, StoreError, UnknownOutcomeError, UnreachableError
 from tf_memory.gateway import REQUESTS_AT_ONCE, Gateway, all_of, chunks
 from tf_memory.journal import format
-from tf_memory.journal.format import Detail, JournalEntry
+from tf_memory.journal.format import Change, Detail, JournalEntry
 from tf_memory.journal.recorder import Note, Recorder
 from tf_memory.operations import NOTHING, Decision, Operation
-from tf_memory.rows import Ref, Row, Rows
+from tf_memory.rows import Ref, Row, Rows, live
 
 T = TypeVar("T")
 
-_ATTEMPTS = 20
+_RETRY_SECONDS = 30.0
+_LONGEST_BACKOFF = 1.0
+_jitter = random.SystemRandom()
+
+
+class _Queue:
+    """A lock. An outage that its holder meets also fails those who wait, as they waited it out."""
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+        self._outage: StoreError | None = None
+
+    @contextlib.asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        earlier = self._outage
+        async with self._lock:
+            if self._outage is not None and self._outage is not earlier:
+                raise self._outage
+            try:
+                yield
+            except (BusyError, UnreachableError) as error:
+                self._outage = error
+                raise
+
+
+# Tasks that change one key take turns, or all but one would record an intent in vain each round.
+_queues: weakref.WeakValueDictionary[Hashable, _Queue] = weakref.WeakValueDictionary()
 
 
 class StagedRecorder(Recorder):
@@ -29,85 +62,123 @@ class StagedRecorder(Recorder):
     def __init__(self, gateway: Gateway, note: Note) -> None:
         super().__init__(gateway, note)
         self._numbers = itertools.count()
-        self._announcing = asyncio.Lock()
+        self._announcing = _Queue()
+        self._announced = False
         self._applied = 0
-        self._in_doubt = False
+        self._settled = True
+        """False once the outcome of a change is unknown, or an intent was left standing."""
+        self._stray_rows = False
+        """Whether a write to the journal that failed may still arrive."""
 
     async def commit_each(self, steps: Sequence[Operation[T]]) -> list[T]:
         self._gateway.committer.require_writable(self._gateway.tenant)
         results: list[T] = []
         try:
             for some in chunks(steps, REQUESTS_AT_ONCE):
-                results += await all_of(map(self._stage, some))
-        except StoreError:
-            await self._confirm_entry()
+                results += await all_of(map(self._stage_in_turn, some))
+        except Exception:
+            await self._conclude()
             raise
-        await self._confirm_entry()
+        await self._conclude()
         return results
 
-    async def _stage(self, step: Operation[T]) -> T:
-        ref = step.refs[0]
-        for _ in range(_ATTEMPTS):
-            rows = await self._read(step)
-            now = self._gateway.now()
-            with self._gateway.naming(ref):
-                writes, result = step.decide(rows, now)
-            if not writes:
-                return result
-            entry = await self._announce()
-            change, number = self._change(ref, rows[ref], writes[ref]), next(self._numbers)
-            intent = format.change_rows(entry.id, number, replace(change, confirmed=False))
-            if entry.detail is Detail.COUNT:
-                intent = {}
-            await self._write(intent)
-            if await self._apply(_as_intended(step, rows[ref], writes, now), intent):
-                if intent:
-                    await self._try_to_write({format.change_ref(entry.id, number): change.to_row()})
-                return result
-        raise BusyError("The key kept changing, so nothing was written", "Try again.").at(
-            self._gateway.tenant, ref
-        )
+    async def _stage_in_turn(self, step: Operation[T]) -> T:
+        gateway, ref = self._gateway, step.refs[0]
+        queue = _queues.setdefault((id(gateway.committer), gateway.tenant, ref), _Queue())
+        with gateway.naming(ref):
+            async with queue.turn():
+                return await self._stage(step)
 
-    async def _apply(self, operation: Operation[bool], intent: Rows) -> bool:
-        """Make the change. The intent is withdrawn if that certainly did not happen."""
+    async def _stage(self, step: Operation[T]) -> T:
+        ref, give_up = step.refs[0], time.monotonic() + _RETRY_SECONDS
+        place: Ref | None = None
         try:
-            applied = await self._gateway.commit(operation)
+            while (started := time.monotonic()) < give_up:
+                rows, now = await self._read(step), self._gateway.now()
+                writes, result = step.decide(rows, now)
+                if not writes:
+                    await self._withdraw(place, ref)
+                    return result
+                with self._before_the_change():
+                    entry = await self._announce()
+                    if entry.detail is not Detail.COUNT:
+                        place = place or format.change_ref(entry.id, next(self._numbers))
+                        await self._intend(entry, place, self._change(ref, rows[ref], writes[ref]))
+                if await self._gateway.commit(_as_intended(step, rows[ref], writes, now)):
+                    self._applied += 1
+                    if place is not None:
+                        await self._settle(_confirm(place))
+                    return result
+                lost = time.monotonic() - started
+                await asyncio.sleep(_jitter.uniform(0, min(4 * lost, _LONGEST_BACKOFF)))
+            raise BusyError("The key kept changing, so nothing was written", "Try again.")
         except UnknownOutcomeError:
-            self._in_doubt = True
+            self._settled = False
             raise
-        except StoreError:
-            await self._try_to_write(dict.fromkeys(intent))
+        except Exception:
+            await self._withdraw(place, ref)
             raise
-        self._applied += applied
-        if not applied:
-            await self._write(dict.fromkeys(intent))
-        return applied
+
+    @contextlib.contextmanager
+    def _before_the_change(self) -> Iterator[None]:
+        try:
+            yield
+        except UnknownOutcomeError as error:  # of a journal row: that of the key is certain
+            self._stray_rows = True
+            raise UnreachableError(
+                "The server did not confirm a write to the journal, so the key was not changed",
+                "Try again.",
+            ) from error
 
     async def _announce(self) -> JournalEntry:
         """The entry, stored as unconfirmed."""
-        async with self._announcing:
-            if self.entry is not None and not self.entry.confirmed:
-                return self.entry
-            rows: dict[Ref, Row] = {}
-            if (entry := self.entry) is None:
-                entry = self._note.entry(*await self._gateway.commit(_take_id()))
-                rows = format.due_rows(entry)
-            entry = replace(entry, confirmed=False)
-            await self._write(rows | {format.entry_ref(entry.id): entry.to_row()})
-            self.entry = entry
-            return entry
+        async with self._announcing.turn():
+            if self.entry is None:
+                self.entry = self._note.entry(*await self._gateway.commit(_take_id()))
+            if not self._announced:
+                entry = self.entry = replace(self.entry, confirmed=False)
+                rows = {} if self._applied else format.due_rows(entry)
+                rows[format.entry_ref(entry.id)] = entry.to_row()
+                await self._gateway.commit_each(_exactly(rows))
+                self._announced = True
+            return self.entry
 
-    async def _confirm_entry(self) -> None:
+    async def _intend(self, entry: JournalEntry, place: Ref, change: Change) -> None:
+        # The index first: it is how an erase finds the values.
+        index = format.index_ref(entry.id, change.ref)
+        intent = replace(change, confirmed=False).to_row()
+        for operation in _exactly({index: Row(place.key), place: intent}):
+            await self._gateway.commit(operation)
+
+    async def _withdraw(self, place: Ref | None, ref: Ref) -> None:
+        """Remove the intent of a change that certainly was not made."""
+        if place is None or self.entry is None:
+            return
+        if await self._settle(operations.delete(place)) and not self._stray_rows:
+            await self._settle(operations.delete(format.index_ref(self.entry.id, ref)))
+
+    async def _conclude(self) -> None:
+        """Confirm the entry, or remove it if nothing came of it."""
+        self._announced = False
         if self.entry is None or self.entry.confirmed:
             return
-        entry = self.entry = replace(self.entry, count=self._applied, confirmed=not self._in_doubt)
-        if entry.count or self._in_doubt:
-            await self._try_to_write({format.entry_ref(entry.id): entry.to_row()})
-        else:
+        entry = self.entry = replace(self.entry, count=self._applied, confirmed=self._settled)
+        rows: dict[Ref, Row | None] = {format.entry_ref(entry.id): entry.to_row()}
+        if not entry.count and self._settled:
             self.entry = None
-            await self._try_to_write(
-                dict.fromkeys([format.entry_ref(entry.id), *format.due_rows(entry)])
-            )
+            # The reminders stay if an intent may still arrive: they will age it out.
+            rows = dict.fromkeys([*rows, *(() if self._stray_rows else format.due_rows(entry))])
+        with contextlib.suppress(StoreError):  # then it stays as announced: unconfirmed
+            await self._gateway.commit_each(_exactly(rows))
+
+    async def _settle(self, operation: Operation[Any]) -> bool:
+        """The caller's outcome is decided, so a failure here only leaves the entry unconfirmed."""
+        try:
+            await self._gateway.commit(operation)
+        except StoreError:
+            self._settled = False
+            return False
+        return True
 
     async def _read(self, step: Operation[Any]) -> dict[Ref, Row | None]:
         rows: dict[Ref, Row | None] = {}
@@ -117,15 +188,12 @@ class StagedRecorder(Recorder):
                 rows.update((item.ref, item.row) for item in items[: PREFIX_ROWS - found])
                 if (found := found + len(items)) >= PREFIX_ROWS:
                     break
-        return rows | {ref: await self._gateway.read(ref) for ref in step.refs}
+        named = await all_of(map(self._gateway.read, step.refs))
+        return rows | dict(zip(step.refs, named, strict=True))
 
-    async def _write(self, rows: Mapping[Ref, Row | None]) -> None:
-        await self._gateway.commit_each([operations.write_exactly(*pair) for pair in rows.items()])
 
-    async def _try_to_write(self, rows: Mapping[Ref, Row | None]) -> None:
-        """The caller's outcome is settled. If this fails, the journal shows it as unconfirmed."""
-        with contextlib.suppress(StoreError):
-            await self._write(rows)
+def _exactly(rows: Rows) -> list[Operation[bool]]:
+    return [operations.write_exactly(ref, row) for ref, row in rows.items()]
 
 
 def _take_id() -> Operation[tuple[str, int]]:
@@ -142,7 +210,19 @@ def _as_intended(
     """The step, if it still does exactly what the journal says it will."""
 
     def decide(rows: Rows, now: int) -> Decision[bool]:
-        same = rows[step.refs[0]] == before and step.decide(rows, at)[0] == writes
+        unchanged = rows[step.refs[0]] == before and live(before, now) == live(before, at)
+        same = unchanged and step.decide(rows, at)[0] == writes
         return (writes, True) if same else (NOTHING, False)
 
     return Operation(step.refs, decide, step.prefixes)
+
+
+def _confirm(place: Ref) -> Operation[None]:
+    """From the stored row, so that values which were erased meanwhile do not come back."""
+
+    def decide(rows: Rows, now: int) -> Decision[None]:
+        if (row := rows[place]) is None:
+            return NOTHING, None
+        return {place: replace(Change.from_row(row), confirmed=True).to_row()}, None
+
+    return Operation((place,), decide)
