@@ -1,0 +1,199 @@
+"""Every screen and dialog of the console, as reached by keys in the demo's store."""
+
+import tf_memory
+from tf_memory_console import demo
+from tf_memory_console.demo.cast import ORDER_SYNC
+
+NOW = 1_798_632_000_000
+SCENES = {}
+
+
+def clock():
+    return NOW
+
+
+async def seed(folder):
+    await demo.seed(folder, clock)
+
+
+def scene(play):
+    SCENES[play.__name__.replace("_", "-")] = play
+    return play
+
+
+async def go(console, place, key=None):
+    await console.press("ctrl+p")
+    await console.type(place)
+    await console.press("enter")
+    while key is not None and console.key != key:
+        before = console.key
+        await console.press("j")
+        assert console.key != before, f"There is no {key} in {place}"
+
+
+@scene
+async def overview(console):
+    await console.press("j")
+
+
+@scene
+async def console(console):
+    await go(console, "acme order sync", "lock:sync")
+
+
+@scene
+async def value(console):
+    await go(console, "acme order sync", "cursor:orders")
+
+
+@scene
+async def whole_value(console):
+    await value(console)
+    await console.press("enter")
+
+
+@scene
+async def expiring(console):
+    await console.press("enter", "s", "s")
+
+
+@scene
+async def records(console):
+    await go(console, "assistant sessions")
+
+
+@scene
+async def doctor(console):
+    await console.press("!")
+
+
+@scene
+async def fix(console):
+    await console.press("!", "enter")
+    await console.type("TICKET-4711: the sync stopped")
+
+
+@scene
+async def undo(console):
+    await fix(console)
+    await console.press("enter", "u")
+
+
+@scene
+async def find(console):
+    await console.press("f")
+    await console.type("sync")
+    await console.press("enter")
+
+
+@scene
+async def edit(console):
+    await value(console)
+    await console.press("e", "backspace", "0")
+
+
+@scene
+async def conflict(console):
+    await edit(console)
+    async with tf_memory.open(console.app.session.store.location, clock=clock) as store:
+        memory = store.tenant("acme").workflow(ORDER_SYNC)
+        await memory.update("cursor:orders", lambda cursor: cursor | {"page": cursor["page"] + 1})
+    await console.press("ctrl+s")
+
+
+@scene
+async def key_history(console):
+    await edit(console)
+    await console.press("shift+tab")
+    await console.type("replay the last page")
+    await console.press("ctrl+s", "h")
+
+
+@scene
+async def history(console):
+    await key_history(console)
+    await console.press("t", "7", "d", "enter", "H", "j")
+
+
+@scene
+async def new_key(console):
+    await go(console, "acme order sync")
+    await console.press("n")
+    await console.type("paused")
+    await console.press("enter")
+    await console.type("true")
+
+
+@scene
+async def ttl(console):
+    await go(console, "acme order sync", "lock:sync")
+    await console.press("t")
+    await console.type("24h")
+
+
+@scene
+async def increment(console):
+    await go(console, "acme order sync", "retry_count")
+    await console.press("+")
+
+
+@scene
+async def append(console):
+    await go(console, "acme digest")
+    await console.press("a")
+
+
+@scene
+async def delete(console):
+    await go(console, "acme order sync", "lock:sync")
+    await console.press("d")
+
+
+@scene
+async def erase(console):
+    await delete(console)
+    await console.press("ctrl+x")
+
+
+@scene
+async def marks(console):
+    await go(console, "acme incident")
+    await console.press("/")
+    await console.type("alerted:*")
+    await console.press("enter", "ctrl+a")
+
+
+@scene
+async def bulk_delete(console):
+    await marks(console)
+    await console.press("d")
+
+
+@scene
+async def bulk_ttl(console):
+    await marks(console)
+    await console.press("t")
+    await console.type("7d")
+
+
+@scene
+async def retention(console):
+    await go(console, "assistant")
+    await console.press("r")
+
+
+@scene
+async def purge(console):
+    await retention(console)
+    await console.press("p")
+
+
+@scene
+async def palette(console):
+    await console.press("ctrl+p")
+    await console.type("order")
+
+
+@scene
+async def help(console):
+    await console.press("enter", "?")

@@ -1,0 +1,145 @@
+"""The app: it wires the screens to the clock, the keyboard and each other."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from textual import events
+from textual.app import App
+from textual.binding import Binding, BindingType
+
+from tf_memory import Address
+from tf_memory_console.tui.dialogs.base import Dialog
+from tf_memory_console.tui.dialogs.help import HelpDialog
+from tf_memory_console.tui.dialogs.palette import PaletteDialog
+from tf_memory_console.tui.messages import Changed, GoTo
+from tf_memory_console.tui.paging import Place
+from tf_memory_console.tui.screens.base import ConsoleScreen
+from tf_memory_console.tui.screens.browser import BrowserScreen
+from tf_memory_console.tui.screens.doctor import DoctorScreen
+from tf_memory_console.tui.screens.find import FindScreen
+from tf_memory_console.tui.screens.retention import RetentionScreen
+from tf_memory_console.tui.session import Session
+from tf_memory_console.tui.theme import DARK, LIGHT, make_theme
+from tf_memory_console.tui.typeahead import TypeAhead
+
+_TICK_SECONDS = 1.0
+
+
+class Console(App[None], inherit_bindings=False):
+    """It closes the session's store when it ends."""
+
+    TITLE = "TF Memory"
+    CSS_PATH = "console.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("f", "app.find", "Find", tooltip="Find keys or values in every tenant"),
+        Binding(
+            "exclamation_mark", "app.doctor", "Doctor", tooltip="What looks wrong, and its fix"
+        ),
+        Binding("r", "app.retention", "Retention", tooltip="What is kept, what is due, and purge"),
+        Binding("ctrl+p", "app.palette", "Go to", tooltip="Jump to any tenant or workflow"),
+        Binding("T", "app.switch_theme", "Theme", tooltip="Switch between light and dark"),
+        Binding("question_mark", "app.help", "Help", tooltip="Show the keys"),
+        Binding("q,ctrl+c", "app.quit", "Quit", tooltip="Leave the console"),
+        Binding("ctrl+q", "app.quit", show=False, priority=True, system=True),
+    ]
+
+    def __init__(
+        self,
+        session: Session,
+        place: Place | None = None,
+        key: Address | None = None,
+        *,
+        dark: bool = True,
+    ) -> None:
+        super().__init__()
+        self.session = session
+        self.typeahead = TypeAhead(self, self._must_wait)
+        self._start = place or Place(), key
+        self.animation_level = "none"
+        for theme in (make_theme(True), make_theme(False)):
+            self.register_theme(theme)
+        self.theme = DARK if dark else LIGHT
+
+    @property
+    def main_screen(self) -> ConsoleScreen:
+        """The full screen that is showing, perhaps under a dialog."""
+        return [*self._full_screens()][-1]
+
+    def get_default_screen(self) -> BrowserScreen:
+        self.browser = BrowserScreen(self.session, *self._start)
+        return self.browser
+
+    def on_mount(self) -> None:
+        self.heartbeats = (
+            self.set_interval(_TICK_SECONDS, self.tick),
+            self.set_interval(self.session.store.backend.poll_seconds, self.poll),
+        )
+
+    async def on_unmount(self) -> None:
+        self.typeahead.close()
+        self.workers.cancel_all()
+        await self.session.close()
+
+    async def on_event(self, event: events.Event) -> None:
+        if self.typeahead.admits(event):
+            await super().on_event(event)
+
+    def tick(self) -> None:
+        if self.is_running and self.screen_stack:
+            self.main_screen.tick()
+
+    def poll(self) -> None:
+        if self.is_running and self.screen_stack:
+            self.main_screen.poll()
+
+    def on_changed(self, event: Changed) -> None:
+        before = self.session.changed_tenants
+        self.session.changed_tenants = list(dict.fromkeys([*event.tenants, *before]))
+        for screen in self._full_screens():
+            screen.after_change(event.tenants, event.show)
+        self.main_screen.flash(event.said, event.role)
+
+    def on_refused(self) -> None:
+        self.typeahead.drop()
+
+    def on_go_to(self, event: GoTo) -> None:
+        self._back_to_browser()
+        self.browser.go_to(event.place, event.key)
+
+    def action_find(self) -> None:
+        if isinstance(self.screen, FindScreen):
+            self.screen.action_filter()
+        else:
+            self._open(FindScreen(self.session))
+
+    def action_doctor(self) -> None:
+        self._open(DoctorScreen(self.session))
+
+    def action_retention(self) -> None:
+        self._open(RetentionScreen(self.session, first=self.browser.at.tenant))
+
+    def action_palette(self) -> None:
+        self.push_screen(PaletteDialog(self.main_screen, self.browser.census))
+
+    def action_help(self) -> None:
+        self.push_screen(HelpDialog(self.main_screen))
+
+    def action_switch_theme(self) -> None:
+        self.theme = LIGHT if self.current_theme.dark else DARK
+
+    def _open(self, screen: ConsoleScreen) -> None:
+        if type(self.screen) is not type(screen):
+            self._back_to_browser()
+            self.push_screen(screen)
+
+    def _back_to_browser(self) -> None:
+        while self.screen is not self.browser:
+            self.pop_screen()
+
+    def _full_screens(self) -> Iterator[ConsoleScreen]:
+        return (screen for screen in self.screen_stack if isinstance(screen, ConsoleScreen))
+
+    def _must_wait(self, key: str) -> bool:
+        screen = self.screen_stack[-1] if self.screen_stack else None
+        return not isinstance(screen, ConsoleScreen | Dialog) or screen.holds(key)

@@ -1,0 +1,225 @@
+"""The counts of every tenant, filled in behind the screen, those in view first."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from textual.dom import DOMNode
+
+from tf_memory import Ref, StoreError, Summary, doctor, retention
+from tf_memory.times import SECOND
+from tf_memory_console.tui.jobs import BUSY_SHARE, IDLE_SHARE, Job, Pace
+from tf_memory_console.tui.session import Session
+
+_LANES = 4
+"""A locked tenant takes its whole timeout to fail, and must not hold up the others."""
+_STALE_MS = 30 * SECOND
+_EXAMINING_SHARE = 0.03
+_FLAGS_KEPT = 2000
+
+
+@dataclass(slots=True)
+class Stage:
+    """When one kind of facts about a tenant was last read."""
+
+    pace: Pace = field(default_factory=Pace)
+    at: int | None = None
+    outdated: bool = False
+    running: bool = False
+
+    def due(self, now: int, share: float) -> bool:
+        if self.running or self.at is None:
+            return not self.running
+        if self.outdated:
+            return self.pace.allows(share)
+        return now - self.at >= _STALE_MS and self.pace.allows(IDLE_SHARE)
+
+
+@dataclass(slots=True)
+class Facts:
+    summary: Summary | None = None
+    namespaces: dict[str, int] = field(default_factory=dict)
+    due: dict[str | None, int] | None = None
+    """Records that are due, by namespace."""
+    findings: Counter[str | None] | None = None
+    """By workflow."""
+    flagged: frozenset[Ref] = frozenset()
+    error: StoreError | None = None
+    version: Hashable | None = None
+    counted: Stage = field(default_factory=Stage)
+    examined: Stage = field(default_factory=Stage)
+
+
+class Census:
+    def __init__(
+        self,
+        owner: DOMNode,
+        session: Session,
+        in_view: Callable[[], Sequence[str]],
+        changed: Callable[[str | None], None],
+    ) -> None:
+        """`changed` is told which tenant has new facts; None means the list of tenants."""
+        self.tenants: dict[str, Facts] = {}
+        self.listed = False
+        self.error: StoreError | None = None
+        self._session = session
+        self._in_view = in_view
+        self._changed = changed
+        self._everything = not session.metered
+        self._unseen: Iterator[str] = iter(())
+        self._unexamined: deque[str] = deque()
+        self._listing = Job(owner, self._failed)
+        self._watching = Job(owner, self._failed)
+        self._counting = [Job(owner, self._failed) for _ in range(_LANES)]
+        self._examining = Job(owner, self._failed)
+
+    @property
+    def findings(self) -> int:
+        return sum(facts.findings.total() for facts in self.tenants.values() if facts.findings)
+
+    def of(self, tenant: str) -> Facts:
+        return self.tenants.get(tenant) or Facts()
+
+    def counting(self, tenant: str) -> bool:
+        """Whether the tenant's first counts are still to come."""
+        return tenant in self.tenants and self.tenants[tenant].counted.at is None
+
+    def start(self, *, everything: bool = False) -> None:
+        """Read all anew. `everything` includes what a metered store leaves out."""
+        self._everything |= everything
+        for tenant in self.tenants:
+            self._reset(tenant)
+        self._listing.start(self._list)
+
+    def poll(self) -> None:
+        if self._session.metered and self.error is None:
+            return
+        if self._listing.rested(IDLE_SHARE if self.tenants and not self.error else BUSY_SHARE):
+            self._listing.start(self._list)
+        if self._watching.rested(IDLE_SHARE * 4):
+            self._watching.start(self._watch)
+
+    def outdate(self, tenant: str, *, at_once: bool = False) -> None:
+        """The tenant has changed. A metered store is read again only after our own change."""
+        if (facts := self.tenants.get(tenant)) and (at_once or not self._session.metered):
+            facts.counted.outdated = facts.examined.outdated = True
+            if at_once:
+                self._reset(tenant)
+            self.work()
+
+    def work(self) -> None:
+        """Take up whatever is due, such as tenants that have come into view."""
+        for lane in self._counting:
+            if not lane.running:
+                lane.start(self._count_all)
+
+    def _reset(self, tenant: str) -> None:
+        for stage in (self.tenants[tenant].counted, self.tenants[tenant].examined):
+            stage.outdated, stage.pace = True, Pace()
+
+    def _failed(self, error: StoreError) -> None:
+        self.error, self.listed = error, True
+        self._changed(None)
+
+    async def _list(self) -> None:
+        names = await self._session.store.tenants()
+        news = not self.listed or self.error is not None or names != list(self.tenants)
+        self.tenants = {name: self.tenants.get(name) or Facts() for name in names}
+        self.listed, self.error = True, None
+        behind = [n for n, f in self.tenants.items() if f.counted.at is None or f.counted.outdated]
+        if self._everything:
+            self._unseen = iter(behind)
+        if news:
+            self._changed(None)
+        if behind:
+            self.work()
+
+    async def _watch(self) -> None:
+        now = self._session.store.now()
+        for name in self._in_view():
+            facts = self.of(name)
+            try:
+                version = await self._session.store.tenant(name).version()
+            except StoreError:
+                version = None  # counting it will say what is wrong
+            if version is None or version != facts.version or facts.error:
+                facts.counted.outdated = facts.examined.outdated = True
+            if facts.counted.due(now, BUSY_SHARE) or facts.examined.due(now, _EXAMINING_SHARE):
+                self.work()
+
+    def _next(self, rest: Iterator[str], due: Callable[[Facts], bool]) -> str | None:
+        for names in (self._in_view(), rest):
+            for name in names:
+                if name in self.tenants and due(self.tenants[name]):
+                    return name
+        return None
+
+    async def _count_all(self) -> None:
+        def due(facts: Facts) -> bool:
+            return facts.counted.due(self._now(facts.counted), BUSY_SHARE)
+
+        while (name := self._next(self._unseen, due)) is not None:
+            await self._update(name, self.tenants[name].counted, self._count)
+            if self._everything:
+                self._unexamined.append(name)
+            self._examine_soon()
+        self._examine_soon()
+
+    def _examine_soon(self) -> None:
+        if self._everything and not self._examining.running:
+            self._examining.start(self._examine_all)
+
+    async def _examine_all(self) -> None:
+        def due(facts: Facts) -> bool:
+            counted = facts.summary is not None and facts.error is None
+            return counted and facts.examined.due(self._now(facts.examined), _EXAMINING_SHARE)
+
+        while (name := self._next(_taken(self._unexamined), due)) is not None:
+            await self._update(name, self.tenants[name].examined, self._examine)
+
+    def _now(self, stage: Stage) -> int:
+        """On a metered store, time alone outdates nothing."""
+        return (stage.at or 0) if self._session.metered else self._session.store.now()
+
+    async def _update(
+        self, name: str, stage: Stage, read: Callable[[str, Facts], Awaitable[None]]
+    ) -> None:
+        facts, started = self.tenants[name], time.monotonic()
+        stage.running, stage.outdated = True, False
+        try:
+            await read(name, facts)
+        except StoreError as error:
+            facts.error = error
+        finally:
+            stage.running = False
+        stage.at = self._session.store.now()
+        if not stage.outdated or facts.error:  # else it changed meanwhile, and is due at once
+            stage.pace.record(started, failed=facts.error is not None)
+        self._changed(name)
+
+    async def _count(self, name: str, facts: Facts) -> None:
+        tenant = self._session.store.tenant(name)
+        facts.version = await tenant.version()
+        await self._session.learn(name, again=True)
+        summary = await tenant.summary()
+        facts.namespaces = await tenant.namespaces() if summary.records else {}
+        facts.summary, facts.error = summary, None
+
+    async def _examine(self, name: str, facts: Facts) -> None:
+        tenant = self._session.store.tenant(name)
+        findings = await doctor.examine(tenant)
+        facts.findings = Counter(finding.entry.workflow for finding in findings)
+        for finding in findings:
+            facts.findings[finding.entry.workflow] += finding.more
+        facts.flagged = frozenset(finding.entry.ref for finding in findings[:_FLAGS_KEPT])
+        if facts.summary is None or not facts.summary.records:
+            facts.due = {}
+        else:
+            survey = await retention.survey(tenant, self._session.policy)
+            facts.due = {part.namespace: part.due for part in survey.namespaces}
+
+
+def _taken(queue: deque[str]) -> Iterator[str]:
+    while queue:
+        yield queue.popleft()

@@ -1,0 +1,149 @@
+"""Changes to many keys, with a preview of exactly the rows that they apply to."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import ClassVar, TypeAlias
+
+from textual.binding import Binding, BindingType
+from textual.widget import Widget
+
+from tf_memory import Address
+from tf_memory_console.tui import wording
+from tf_memory_console.tui.dialogs import choices
+from tf_memory_console.tui.dialogs.base import ChangeDialog, heading, reported
+from tf_memory_console.tui.jobs import Job
+from tf_memory_console.tui.journal import first
+from tf_memory_console.tui.marks import Marks
+from tf_memory_console.tui.messages import Changed
+from tf_memory_console.tui.session import Session
+from tf_memory_console.tui.theme import Line
+from tf_memory_console.tui.widgets.fields import Field, Note
+from tf_memory_console.tui.widgets.table import Column, Table
+
+_PAGE = 500
+_TALLEST = 11
+
+
+Previewed: TypeAlias = tuple[Address, Line]
+
+
+class Preview(Table[Previewed]):
+    """Any number of keys, each with a remark, taken from their source as the cursor comes near."""
+
+    def __init__(
+        self, session: Session, rows: AsyncIterator[Previewed], total: int, remark: str
+    ) -> None:
+        def cells(row: Previewed) -> Sequence[Line]:
+            address, about = row
+            workflow = [(session.label(address.tenant, address.workflow), "muted")]
+            return workflow, [(wording.key(address.key), "text")], about
+
+        columns = [Column("In", share=3), Column("Key", share=6), Column(remark, share=5)]
+        super().__init__(columns, cells, lambda row: row[0], id="preview")
+        self.total = total
+        self.styles.height = min(total + 1, _TALLEST)
+        self._rest = rows
+        self._filling = Job(self, lambda error: self.label([(wording.problem(error), "danger")]))
+
+    async def fill(self) -> None:
+        self.rows = [*self.rows, *await first(self._rest, _PAGE)]
+        self.refresh()
+
+    def on_table_moved(self) -> None:
+        if self.cursor + _PAGE // 2 > len(self.rows) < self.total and not self._filling.running:
+            self._filling.start(self.fill)
+
+
+class PreviewDialog(ChangeDialog):
+    """The arrows scroll the preview while the focus stays in a field."""
+
+    KEY_BAR = ("confirm", "erase", "cancel")
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down", "scroll_preview(1)", show=False),
+        Binding("up", "scroll_preview(-1)", show=False),
+        Binding("pagedown", "scroll_preview(10)", show=False),
+        Binding("pageup", "scroll_preview(-10)", show=False),
+    ]
+    preview: Preview
+
+    def action_scroll_preview(self, rows: int) -> None:
+        self.preview.action_move(rows)
+
+
+class MarksDialog(PreviewDialog):
+    def __init__(self, session: Session, marks: Marks, title: str, *, deleting: bool) -> None:
+        count = wording.counted(len(marks), "key")
+        super().__init__(session, title.format(count), "danger" if deleting else "")
+        self.marks = marks
+        self.preview = Preview(session, self._rows(), len(marks), "Value")
+        (self._tenant,) = marks.selection.tenants()
+        self._deleting = deleting
+
+    def fields(self) -> Iterator[Widget]:
+        raise NotImplementedError
+
+    async def prepare(self) -> None:
+        await self.check_cautions(self._tenant, self.marks.selection, deleting=self._deleting)
+        await self.preview.fill()
+
+    async def _rows(self) -> AsyncIterator[Previewed]:
+        for address in self.marks.selection:
+            yield address, self.marks.previews.get(address, ())
+
+    def body(self) -> Iterator[Widget]:
+        only = " · only these rows; one that changes meanwhile is skipped"
+        yield heading([(wording.name(self._tenant), "strong"), (only, "muted")])
+        yield self.preview
+        yield from self.fields()
+        yield from (self.reason, self.cautions, self.problem)
+
+
+class BulkDeleteDialog(MarksDialog):
+    BINDINGS: ClassVar[list[BindingType]] = choices.DELETING
+
+    def __init__(self, session: Session, marks: Marks) -> None:
+        super().__init__(session, marks, "Delete {}?", deleting=True)
+        self.erase = False
+        self._copy = Note(choices.copy_kept(False))
+
+    def fields(self) -> Iterator[Widget]:
+        yield self._copy
+
+    def action_erase(self) -> None:
+        self.erase = not self.erase
+        self._copy.say(choices.copy_kept(self.erase))
+
+    async def apply(self) -> Changed:
+        report = await self.session.operator.delete_all(
+            self.marks.selection, erase=self.erase, reason=self.why, progress=self.progress
+        )
+        changed = reported(report, "Erased" if self.erase else "Deleted", undoable=not self.erase)
+        self.marks.used = True
+        return changed
+
+
+class BulkTtlDialog(MarksDialog):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "confirm", "Set", priority=True)]
+
+    def __init__(self, session: Session, marks: Marks) -> None:
+        super().__init__(session, marks, "Set the TTL of {}", deleting=False)
+        self._ttl = Field("TTL", "90s, 24h, 7d, a date, or never")
+        self._outcome = Note()
+        self.on_input_changed()
+
+    def fields(self) -> Iterator[Widget]:
+        yield from (self._outcome, self._ttl)
+
+    def first_focus(self) -> Widget:
+        return self._ttl.input
+
+    def on_input_changed(self) -> None:
+        self._outcome.say(choices.ttl_outcome(self._ttl.value, self.session.store.now(), None))
+
+    async def apply(self) -> Changed:
+        ttl = choices.read_ttl(self._ttl.value, self.session.store.now(), None)
+        report = await self.session.operator.expire_all(
+            self.marks.selection, ttl, reason=self.why, progress=self.progress
+        )
+        changed = reported(report, "Set the TTL of")
+        self.marks.used = True
+        return changed

@@ -1,0 +1,317 @@
+"""Editing a value, and making a new key."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.widget import Widget
+from textual.widgets import Input
+
+from tf_memory import KEEP, Address, ConflictError, Entry, Receipt, Row, StoreError
+from tf_memory.editing import Draft, JsonSyntaxError, check_json, pretty
+from tf_memory.times import Expiry
+from tf_memory_console.tui import outside_editor, values, wording
+from tf_memory_console.tui.dialogs import choices
+from tf_memory_console.tui.dialogs.base import ChangeDialog, heading
+from tf_memory_console.tui.jobs import Job
+from tf_memory_console.tui.messages import Changed
+from tf_memory_console.tui.session import Session
+from tf_memory_console.tui.theme import Line
+from tf_memory_console.tui.widgets.editor import Editor, fits
+from tf_memory_console.tui.widgets.fields import Field, Note
+from tf_memory_console.tui.widgets.viewer import Viewer
+
+
+class DraftDialog(ChangeDialog):
+    """Holds a draft until it is saved. One too large to type in is shown, and edited outside."""
+
+    KEY_BAR = ("save", "overrule", "take_theirs", "as_text", "restore", "outside", "cancel")
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+s", "save", "Save", priority=True),
+        Binding("ctrl+e", "outside", "$EDITOR", priority=True),
+        Binding("ctrl+t", "as_text", "Save as text", priority=True),
+        Binding("ctrl+r", "restore", "Last draft", priority=True),
+    ]
+
+    def __init__(self, session: Session, title: str, address: Address, ttl_hint: str) -> None:
+        super().__init__(session, title, "large editor")
+        self.address = address
+        self.draft = Draft(address.key, "")
+        self.editor = Editor("", is_json=False)
+        self.ttl = Field("TTL", ttl_hint)
+        self.ttl.display = address.workflow is not None
+        self.versions = Viewer(ground="surface", id="versions")
+        self.versions.display = False
+        self._large: str | None = None
+        self._viewer = Viewer(id="whole")
+        self._status = Note()
+        self._as_text = self._not_json = False
+        self._checking = Job(self, self._objection)
+
+    @property
+    def text(self) -> str:
+        return self.editor.text if self._large is None else self._large
+
+    def top(self) -> Iterator[Widget]:
+        raise NotImplementedError
+
+    def result(self, text: str, as_text: bool) -> str:
+        raise NotImplementedError
+
+    async def store(self, text: str) -> Changed:
+        raise NotImplementedError
+
+    async def compare(self, result: str) -> None:
+        """Show what saving would change."""
+
+    def body(self) -> Iterator[Widget]:
+        yield from self.top()
+        yield from (self.editor, self._viewer, self._status, self.versions)
+        yield from (self.ttl, self.reason, self.cautions, self.problem)
+
+    def first_focus(self) -> Widget:
+        return self.editor if self._large is None else self._viewer
+
+    def load(self, text: str) -> None:
+        """Put this in place of the draft; in the text area, ctrl+z takes that back."""
+        self._large = None if fits(text) else text
+        self.editor.display, self._viewer.display = self._large is None, self._large is not None
+        if self._large is not None:
+            self._viewer.show(values.lines_of(text, is_json=self.draft.is_json))
+        elif text != self.editor.text:
+            self.editor.history.checkpoint()
+            self.editor.replace(text, (0, 0), self.editor.document.end)
+        if self.is_mounted:
+            self.set_focus(self.first_focus())
+            self.on_text_area_changed()
+
+    def expiry(self, expires_at: int | None) -> Expiry:
+        if not self.ttl.value.strip():
+            return KEEP
+        return choices.read_ttl(self.ttl.value, self.session.store.now(), expires_at)
+
+    async def apply(self) -> Changed:
+        as_text, self._as_text = self._as_text, False
+        text = await asyncio.to_thread(self.result, self.text, as_text)
+        changed = await self.store(text)
+        self.session.drafts.pop(self.address, None)
+        return changed
+
+    def way_on(self, error: StoreError) -> Sequence[Line]:
+        if isinstance(error, JsonSyntaxError) and self._large is None:
+            self.editor.move_cursor((error.line - 1, error.column - 1))
+        self._not_json = isinstance(error, JsonSyntaxError)
+        return ()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "restore":
+            return self.session.drafts.get(self.address, self.text) != self.text
+        return action != "as_text" or self._not_json
+
+    def on_mount(self) -> None:
+        self.on_text_area_changed()
+
+    def on_text_area_changed(self) -> None:
+        self._checking.start(self._check)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if event.input in (self.ttl.input, self.reason.input):
+            self.action_save()
+        else:
+            self.set_focus(self.editor)
+
+    def action_save(self) -> None:
+        self.action_confirm()
+
+    def action_as_text(self) -> None:
+        self._as_text = True
+        self.action_confirm()
+
+    def action_restore(self) -> None:
+        self.load(self.session.drafts[self.address])
+
+    def action_outside(self) -> None:
+        try:
+            self.load(outside_editor.edit_outside(self.app, self.text, is_json=self.draft.is_json))
+        except StoreError as error:
+            self.problem.say([("✗ ", "danger"), (wording.problem(error), "text")])
+
+    def action_cancel(self) -> None:
+        if not self.writing and self.text != self.draft.text:
+            self.session.drafts[self.address] = self.text
+            kept = "Not saved. In that editor, ctrl+r brings your draft back."
+            self.app.post_message(Changed(kept, role="muted"))
+        super().action_cancel()
+
+    async def _check(self) -> None:
+        text = self.text
+        result = await asyncio.to_thread(self.result, text, False)
+        kind = "Text" if pretty(result) is None else "JSON"
+        said = [kind, wording.size(len(result.encode(errors="replace")))]
+        said += ["unchanged"] if text == self.draft.text else []
+        said += ["masked secrets stay as they are"] if self.draft.masked else []
+        large = [(" · too large to type in here: ctrl+e opens $EDITOR", "warning")]
+        self._status.say([(" · ".join(said), "muted"), *(large if self._large else [])])
+        self._not_json = False
+        self.refresh_bindings()
+        await self.compare(result)
+
+    def _objection(self, error: StoreError) -> None:
+        self._status.say([(f"✗ {wording.sentence(error.problem)}", "danger")])
+        self._not_json = isinstance(error, JsonSyntaxError)
+        self.refresh_bindings()
+
+
+class EditDialog(DraftDialog):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+o", "overrule", "Save mine anyway", priority=True),
+        Binding("ctrl+l", "take_theirs", "Load theirs", priority=True),
+    ]
+
+    def __init__(self, session: Session, entry: Entry, *, reveal: bool = False) -> None:
+        end = entry.row.expires_at
+        stays = "none, as now" if end is None else f"ends {wording.instant(end)}, as now"
+        super().__init__(session, "Edit", entry.address, stays)
+        self.entry = entry
+        self._reveal = reveal
+        self._conflict: ConflictError | None = None
+        self._overruling = False
+
+    async def prepare(self) -> None:
+        await self.check_cautions(self.entry.tenant, [self.address], deleting=False)
+        self.draft = await asyncio.to_thread(self._draft_of, self.entry)
+        text = self.draft.text
+        self.editor = Editor(text if fits(text) else "", is_json=self.draft.is_json)
+        self.load(text)
+
+    def top(self) -> Iterator[Widget]:
+        yield heading(self.session.path(self.address, reveal=self._reveal))
+
+    def on_mount(self) -> None:
+        if not fits(self.draft.text) and outside_editor.editor_command():
+            self.call_later(self.action_outside)
+
+    def result(self, text: str, as_text: bool) -> str:
+        return self.draft.result(text, allow_non_json=as_text)
+
+    async def compare(self, result: str) -> None:
+        if self._conflict is None:
+            await self._show_diff("Your change", self.entry.row._replace(value=result))
+
+    async def store(self, text: str) -> Changed:
+        overruling, self._overruling = self._overruling, False
+        base = self._theirs if overruling else self.entry
+        receipt = await self._write(base, text)
+        if receipt.id is None:
+            return Changed("Nothing changed, so nothing was written.", role="muted")
+        key = wording.key(self.address.key)
+        return Changed(f"Saved {key}. u undoes it.", [self.address.tenant], show=self.address)
+
+    async def conflicted(self, error: ConflictError) -> None:
+        self._conflict = error
+        self._checking.cancel()
+        now = error.current or self.entry.row
+        await self._show_diff("Theirs: - as you opened it, + as it is stored now", now)
+
+    def way_on(self, error: StoreError) -> Sequence[Line]:
+        super().way_on(error)
+        if not isinstance(error, ConflictError):
+            return [[("Your draft is kept.", "muted")]]
+        if error.current is None:
+            anew = "ctrl+o creates the key anew, with the TTL above or none."
+            return [[(f"Your draft is kept. {anew}", "muted")]]
+        return [[("Your draft is kept, above; their write is intact.", "muted")]]
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "overrule":
+            return self._conflict is not None
+        if action == "take_theirs":
+            return self._theirs is not None and self._theirs.is_text
+        return super().check_action(action, parameters)
+
+    def action_overrule(self) -> None:
+        self._overruling = True
+        self.action_confirm()
+
+    def action_take_theirs(self) -> None:
+        assert self._theirs is not None
+        try:
+            self.draft = self._draft_of(self._theirs)
+        except StoreError as error:
+            self.problem.say([("✗ ", "danger"), (wording.problem(error), "text")])
+            return
+        self.session.drafts[self.address] = self.text
+        self.entry, self._conflict = self._theirs, None
+        self.problem.say([("This is their version. ctrl+r brings your draft back.", "muted")])
+        self.load(self.draft.text)
+
+    @property
+    def _theirs(self) -> Entry | None:
+        row = None if self._conflict is None else self._conflict.current
+        return None if row is None else Entry.of(self.entry.tenant, self.entry.ref, row)
+
+    def _draft_of(self, entry: Entry) -> Draft:
+        return Draft(entry.key, entry.text, reveal=self._reveal)
+
+    async def _write(self, base: Entry | None, text: str) -> Receipt:
+        operator = self.session.operator
+        if base is not None:
+            expiry = self.expiry(base.row.expires_at)
+            return await operator.set(base, text, expiry=expiry, reason=self.why)
+        ttl = self.expiry(None)
+        return await operator.create(
+            self.address, text, expiry=None if ttl is KEEP else ttl, reason=self.why
+        )
+
+    async def _show_diff(self, title: str, row: Row) -> None:
+        before = self.entry.row
+        if row != before:
+            lines = await asyncio.to_thread(
+                values.changes, self.entry.key, before, row, self._reveal
+            )
+            self.versions.show(lines)
+            self.versions.label([(title, "strong")])
+        self.versions.display = row != before
+
+
+class NewKeyDialog(DraftDialog):
+    def __init__(self, session: Session, start: Address) -> None:
+        super().__init__(session, "New key", start, "none; or 90s, 24h, 7d, a date")
+        self.key = Field("Key", "such as cursor:orders", value=start.key)
+        self._cautioning = Job(self, self._objection)
+        self.load("")
+
+    def top(self) -> Iterator[Widget]:
+        tenant = self.address.tenant
+        yield heading(
+            wording.path(wording.name(tenant), self.session.label(tenant, self.address.workflow))
+        )
+        yield self.key
+
+    def first_focus(self) -> Widget:
+        return super().first_focus() if self.text else self.key.input
+
+    def on_input_changed(self) -> None:
+        async def caution() -> None:
+            await self.check_cautions(self.address.tenant, [self._target], deleting=False)
+
+        self._cautioning.start(caution)
+
+    def result(self, text: str, as_text: bool) -> str:
+        if text.lstrip()[:1] in ("{", "[") and not as_text:
+            check_json(text)
+        return text
+
+    async def store(self, text: str) -> Changed:
+        target, ttl = self._target, self.expiry(None)
+        await self.session.operator.create(
+            target, text, expiry=None if ttl is KEEP else ttl, reason=self.why
+        )
+        said = f"Created {wording.key(target.key)}. u undoes it."
+        return Changed(said, [target.tenant], show=target)
+
+    @property
+    def _target(self) -> Address:
+        return replace(self.address, key=self.key.value)

@@ -1,0 +1,45 @@
+"""Confirming the doctor's fix."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.widget import Widget
+
+from tf_memory import Receipt
+from tf_memory.doctor import Action, Finding, apply_fix
+from tf_memory_console.tui import wording
+from tf_memory_console.tui.dialogs import choices
+from tf_memory_console.tui.dialogs.one_key import KeyDialog
+from tf_memory_console.tui.session import Session
+from tf_memory_console.tui.widgets.fields import Note
+
+
+class FixDialog(KeyDialog):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "confirm", "Fix", priority=True)]
+
+    def __init__(self, session: Session, finding: Finding) -> None:
+        self.title_text = f"{wording.sentence(finding.fix.label)}?"
+        self.deletes = finding.fix.action is not Action.EXPIRE
+        self._erases = finding.fix.action is Action.ERASE
+        self._finding = finding
+        super().__init__(session, finding.entry)
+
+    def fields(self) -> Iterator[Widget]:
+        finding = self._finding
+        evidence = [
+            (f"⚠ {finding.kind}  ", "warning"),
+            (wording.sentence(finding.evidence), "text"),
+        ]
+        yield Note(evidence, choices.copy_kept(self._erases))
+
+    async def change(self) -> tuple[Receipt, str]:
+        finding = replace(self._finding, entry=self.entry)
+        receipt = await apply_fix(self.session.operator, finding, self.why, erase=self._erases)
+        if self._erases:
+            return receipt, f"Erased {self.key}."
+        return (
+            receipt,
+            f"{'Deleted' if self.deletes else 'Set the TTL of'} {self.key}. u undoes it.",
+        )

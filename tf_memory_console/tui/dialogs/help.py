@@ -1,0 +1,54 @@
+"""The keys of the screen that is open, from its real bindings."""
+
+from collections.abc import Iterable, Iterator
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.dom import DOMNode
+from textual.widget import Widget
+
+from tf_memory_console.tui.dialogs.base import Dialog
+from tf_memory_console.tui.screens.base import ConsoleScreen
+from tf_memory_console.tui.theme import Line
+from tf_memory_console.tui.widgets.bars import key_name
+from tf_memory_console.tui.widgets.viewer import Viewer
+
+
+class HelpDialog(Dialog):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("q,question_mark,enter", "cancel", show=False)]
+
+    def __init__(self, screen: ConsoleScreen) -> None:
+        super().__init__(screen.session, "Keys", "help")
+        self.viewer = Viewer(ground="surface", id="keys")
+        offered = [b for b in bindings_of(screen) if screen.offers(b.action)]
+        groups = {
+            "Look": [b for b in offered if b.show and b.action not in screen.CHANGING],
+            "Change": [b for b in offered if b.action in screen.CHANGING],
+            "Anywhere": bindings_of(screen.app),
+            "Move": [*bindings_of(screen.table), *(b for b in offered if not b.show)],
+        }
+        self.viewer.show([line for group in groups.items() for line in _section(*group)][:-1])
+
+    def body(self) -> Iterator[Widget]:
+        yield self.viewer
+
+    def first_focus(self) -> Widget:
+        return self.viewer
+
+
+def bindings_of(node: DOMNode) -> list[Binding]:
+    """The bindings that the console itself declares on this node."""
+    ours = [c for c in reversed(type(node).__mro__) if c.__module__.startswith("tf_memory_console")]
+    declared = Binding.make_bindings(b for c in ours for b in vars(c).get("BINDINGS", ()))
+    return [binding for binding in declared if not binding.system]
+
+
+def _section(title: str, bindings: Iterable[Binding]) -> Iterator[Line]:
+    keys: dict[str, list[str]] = {}
+    for binding in bindings:
+        keys.setdefault(binding.tooltip or binding.description, []).append(key_name(binding))
+    if keys:
+        yield [(title, "accent")]
+        for what, names in keys.items():
+            yield [(f"  {' '.join(dict.fromkeys(names)):<10}", "key"), (what, "text")]
+        yield []

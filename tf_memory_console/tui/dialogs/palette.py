@@ -1,0 +1,155 @@
+"""The command palette: jump to any tenant, workflow or namespace, or run any action."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.dom import DOMNode
+from textual.widget import Widget
+
+from tf_memory import StoreError
+from tf_memory_console.tui import typeahead, wording
+from tf_memory_console.tui.census import Census
+from tf_memory_console.tui.dialogs.base import Dialog
+from tf_memory_console.tui.dialogs.help import bindings_of
+from tf_memory_console.tui.jobs import Job
+from tf_memory_console.tui.messages import GoTo
+from tf_memory_console.tui.paging import Kind, Place, tenant_place
+from tf_memory_console.tui.screens.base import ConsoleScreen
+from tf_memory_console.tui.widgets.bars import key_name
+from tf_memory_console.tui.widgets.fields import Field
+from tf_memory_console.tui.widgets.table import Column, Table
+
+_REDRAW_SECONDS = 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    title: str
+    kind: str
+    target: Place | tuple[DOMNode, str]
+    """Where to go, or whose action to run."""
+
+
+class PaletteDialog(Dialog):
+    KEY_BAR = ("choose", "cancel")
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "choose", "Go", priority=True),
+        Binding("down", "nudge(1)", show=False),
+        Binding("up", "nudge(-1)", show=False),
+    ]
+
+    def __init__(self, screen: ConsoleScreen, census: Census) -> None:
+        super().__init__(screen.session, "Go to, or do", "palette")
+        self.typed = Field("›", "a tenant, a workflow, a namespace or an action", id="command")
+        self.choices: Table[Choice] = Table(
+            [Column("", share=1), Column("", 10, right=True)],
+            lambda choice: ([(choice.title, "text")], [(choice.kind, "muted")]),
+            lambda choice: choice,
+        )
+        self.choices.can_focus = False
+        self.choices.say([("Nothing matches", "muted")])
+        self._census = census
+        self._actions = list(_actions(screen))
+        self._tenants = list(census.tenants)
+        self._all: list[Choice] = []
+        self._opened = time.monotonic()
+        self._naming = Job(self, screen.complain)
+
+    def body(self) -> Iterator[Widget]:
+        yield from (self.typed, self.choices)
+
+    def first_focus(self) -> Widget:
+        return self.typed.input
+
+    def holds(self, key: str) -> bool:
+        young = time.monotonic() - self._opened < typeahead.PATIENCE_SECONDS
+        return super().holds(key) or (key == "enter" and self._naming.running and young)
+
+    def on_mount(self) -> None:
+        self._gather()
+        self._naming.start(self._read_names)
+
+    def on_input_changed(self) -> None:
+        self.choices.touched = False
+        self._narrow()
+
+    def on_table_chosen(self) -> None:
+        self.action_choose()
+
+    def action_nudge(self, rows: int) -> None:
+        self.choices.action_move(rows)
+
+    def action_choose(self) -> None:
+        if (choice := self.choices.current) is None:
+            return
+        self.close()
+        if isinstance(choice.target, Place):
+            self.app.post_message(GoTo(choice.target))
+        else:
+            owner, action = choice.target
+            self.app.call_later(partial(self.app.run_action, action, owner))
+
+    async def _read_names(self) -> None:
+        """The census may not have reached every tenant yet."""
+        drawn = time.monotonic()
+        self._tenants = await self.session.store.tenants()
+        for tenant in () if self.session.metered else self._tenants:
+            try:
+                await self.session.learn(tenant)
+            except StoreError:
+                continue  # it is offered by name, and says what is wrong when it is opened
+            if time.monotonic() - drawn > _REDRAW_SECONDS:
+                self._gather()
+                drawn = time.monotonic()
+        self._gather()
+
+    def _gather(self) -> None:
+        tenants = self._tenants
+        self._all = [Choice(wording.name(name), "tenant", tenant_place(name)) for name in tenants]
+        self._all += [*self._actions, Choice("Overview", "screen", Place())]
+        for name in tenants:
+            facts, title = self._census.of(name), wording.name(name)
+            counted = [workflow.id for workflow in facts.summary.workflows] if facts.summary else []
+            for id in dict.fromkeys([*counted, *self.session.workflows(name)]):
+                label = f"{title} › {self.session.label(name, id)}"
+                self._all.append(Choice(label, "workflow", Place(Kind.MEMORY, name, id)))
+            for namespace in facts.namespaces:
+                label = f"{title} › {wording.key(namespace)}"
+                self._all.append(Choice(label, "namespace", Place(Kind.RECORDS, name, namespace)))
+        self._narrow()
+
+    def _narrow(self) -> None:
+        rank = _ranking(self.typed.value)
+        ranked = [(score, choice) for choice in self._all if (score := rank(choice)) is not None]
+        ranked.sort(key=lambda pair: pair[0])
+        self.choices.show([c for _, c in ranked], cursor=None if self.choices.touched else 0)
+
+
+def _actions(screen: ConsoleScreen) -> Iterator[Choice]:
+    owners: tuple[DOMNode, ...] = screen.app, screen
+    for owner in owners:
+        for binding in bindings_of(owner):
+            action = binding.action.removeprefix("app.")
+            if binding.tooltip and action != "palette" and owner.check_action(action, ()):
+                title = f"{binding.description}: {binding.tooltip[0].lower()}{binding.tooltip[1:]}"
+                yield Choice(title, key_name(binding), (owner, action))
+
+
+def _ranking(typed: str) -> Callable[[Choice], int | None]:
+    """Every word must be there. A whole name goes first, then words that start a word."""
+    words = typed.casefold().split()
+
+    def rank(choice: Choice) -> int | None:
+        title = choice.title.casefold()
+        id = (choice.target.name or "") if isinstance(choice.target, Place) else ""
+        if not all(word in title or word in id.casefold() for word in words):
+            return None
+        if words in (title.split(), title.rpartition("›")[2].split()):
+            return -1
+        return sum(f" {word}" not in f" {title}" for word in words)
+
+    return rank

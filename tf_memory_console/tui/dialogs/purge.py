@@ -1,0 +1,50 @@
+"""Confirming a purge."""
+
+from collections.abc import AsyncIterator, Iterator
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.widget import Widget
+
+from tf_memory.retention import Plan, purge
+from tf_memory_console.tui import wording
+from tf_memory_console.tui.dialogs.base import heading, reported
+from tf_memory_console.tui.dialogs.bulk import Preview, PreviewDialog, Previewed
+from tf_memory_console.tui.messages import Changed
+from tf_memory_console.tui.session import Session
+from tf_memory_console.tui.widgets.fields import Note
+
+
+class PurgeDialog(PreviewDialog):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "confirm", "Purge", priority=True)]
+
+    def __init__(self, session: Session, plan: Plan) -> None:
+        super().__init__(session, f"Purge {wording.counted(len(plan), 'key')}?", "danger")
+        self._plan = plan
+        self.preview = Preview(session, self._rows(), len(plan), "Why")
+
+    async def prepare(self) -> None:
+        await self.session.learn(self._plan.tenant)
+        await self.preview.fill()
+        seen = [address for address, _ in self.preview.rows]
+        await self.check_cautions(self._plan.tenant, seen, deleting=True)
+
+    def body(self) -> Iterator[Widget]:
+        plan = self._plan
+        parts = (
+            wording.counted(plan.records, "due record"),
+            wording.counted(plan.expired, "expired key"),
+        )
+        about = f" · {' · '.join(parts)} · frees {wording.size(plan.bytes)}"
+        yield heading([(wording.name(plan.tenant), "strong"), (about, "muted")])
+        yield self.preview
+        yield Note([("⚠ ", "danger"), ("A purge keeps no copy. It cannot be undone.", "strong")])
+        yield from (self.reason, self.cautions, self.problem)
+
+    async def apply(self) -> Changed:
+        report = await purge(self.session.operator, self._plan, self.why, self.progress)
+        return reported(report, "Purged", undoable=False)
+
+    async def _rows(self) -> AsyncIterator[Previewed]:
+        async for entry, status in self._plan.entries():
+            yield entry.address, [(wording.sentence(status.reason), "muted")]

@@ -1,0 +1,31 @@
+"""The rows that the operator has marked, each exactly as it was then."""
+
+from tf_memory import Address, Entry, Selection
+from tf_memory_console.tui import values
+from tf_memory_console.tui.theme import Line
+
+_VALUES_KEPT = 1000
+
+
+class Marks:
+    def __init__(self) -> None:
+        self.selection = Selection()
+        self.previews: dict[Address, Line] = {}
+        """The starts of the first values, for the confirmation."""
+        self.used = False
+        """Whether a bulk change has been applied to them."""
+
+    def add(self, entry: Entry) -> None:
+        if len(self.previews) < _VALUES_KEPT and entry.address not in self.selection:
+            self.previews[entry.address] = values.preview(entry)
+        self.selection.add(entry)
+
+    def discard(self, address: Address) -> None:
+        self.selection.discard(address)
+        self.previews.pop(address, None)
+
+    def __contains__(self, address: Address) -> bool:
+        return bool(self.selection) and address in self.selection
+
+    def __len__(self) -> int:
+        return len(self.selection)

@@ -1,0 +1,32 @@
+"""What screens and dialogs tell the app."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from textual.message import Message
+
+from tf_memory import Address
+from tf_memory_console.tui.paging import Place
+
+
+@dataclass
+class Changed(Message):
+    """A change is done. `said` is for the operator."""
+
+    said: str
+    tenants: Sequence[str] = ()
+    """Where something was written."""
+    role: str = "good"
+    show: Address | None = None
+    """A key that the change brought into being."""
+
+
+@dataclass
+class Refused(Message):
+    """Something failed, so the keys that were typed ahead no longer apply."""
+
+
+@dataclass
+class GoTo(Message):
+    place: Place
+    key: Address | None = None

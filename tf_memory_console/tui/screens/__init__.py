@@ -1,0 +1,1 @@
+"""The full screens: the browser, the doctor, find, history and retention."""

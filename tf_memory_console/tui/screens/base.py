@@ -1,0 +1,258 @@
+"""What every full screen has: the bars, a filter, a status line, undo, and the way back."""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Any, ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+from textual.widget import Widget
+from textual.widgets import Input, Static
+
+from tf_memory import Address, JournalEntry, StoreError
+from tf_memory.times import SECOND
+from tf_memory_console.tui import wording
+from tf_memory_console.tui.dialogs.base import Dialog
+from tf_memory_console.tui.dialogs.undo import UndoDialog
+from tf_memory_console.tui.jobs import Job
+from tf_memory_console.tui.messages import Refused
+from tf_memory_console.tui.session import Session
+from tf_memory_console.tui.theme import Line, Span, content
+from tf_memory_console.tui.widgets.bars import KeyBar, TitleBar
+from tf_memory_console.tui.widgets.fields import Field
+from tf_memory_console.tui.widgets.table import Table
+
+_FLASH_MS = {"good": 8 * SECOND, "muted": 4 * SECOND}
+_LONG_FLASH_MS = 20 * SECOND
+_SIGNS = {"good": "✓ ", "warning": "⚠ ", "danger": "✗ "}
+_NEED_NO_ROW = {"escape", "q", "ctrl+q", "ctrl+c", "question_mark", "ctrl+p", "slash", "tab"}
+_NEED_NO_ROW |= {"shift+tab", "f", "r", "exclamation_mark", "T"}
+_ROW_KEYS_IN_FILTER = {"up", "down", "ctrl+a"}
+_MOST_JOURNALS_SEARCHED = 200
+_LONGEST_LOCATION = 36
+
+
+class ConsoleScreen(Screen[None]):
+    AUTO_FOCUS = ""
+    KEY_BAR: ClassVar[Sequence[str]] = ()
+    """The actions that the key bar offers, the most useful first."""
+    CHANGING: ClassVar[frozenset[str]] = frozenset({"undo"})
+    """The actions that read-only mode takes away."""
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding(
+            "slash", "filter", "Filter", tooltip="Filter this list by text, or a glob with * ?"
+        ),
+        Binding("u", "undo", "Undo", tooltip="Undo my last change"),
+        Binding("ctrl+r", "refresh", "Refresh", tooltip="Read everything again now"),
+        Binding("escape", "back", "Back", tooltip="Stop, clear the filter or the marks, go back"),
+        Binding("tab", "app.focus_next", "Next pane", show=False),
+        Binding("down", "nudge(1)", show=False, system=True),
+        Binding("up", "nudge(-1)", show=False, system=True),
+    ]
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session = session
+        self.filter = Field("/", "text, or a glob such as lock:*", id="filter")
+        self.filter.display = False
+        self.said = ""
+        self._said_until = 0
+        self._title_bar = TitleBar()
+        self._status = Static(id="status")
+        self._flow = Job(self, self.complain)
+        self._started = False
+
+    # For each screen to fill in.
+
+    @property
+    def table(self) -> Table[Any]:
+        """The list that the filter and the actions apply to."""
+        raise NotImplementedError
+
+    @property
+    def tenant(self) -> str | None:
+        return None
+
+    @property
+    def reading(self) -> bool:
+        """Whether the rows that a key would act on are still to come."""
+        return False
+
+    def body(self) -> Iterator[Widget]:
+        raise NotImplementedError
+
+    def place(self) -> Line:
+        raise NotImplementedError
+
+    def state(self) -> list[Span]:
+        return []
+
+    def start(self) -> None:
+        self.reload()
+
+    def reload(self) -> None:
+        """Read again, after a change or on request."""
+
+    def after_change(self, tenants: Sequence[str], show: Address | None) -> None:
+        self.reload()
+
+    def poll(self) -> None:
+        """Look for the changes of other programs."""
+
+    def filtered(self, typed: str) -> None:
+        raise NotImplementedError
+
+    # The same on all.
+
+    def compose(self) -> Iterator[Widget]:
+        yield self._title_bar
+        yield self.filter
+        yield from self.body()
+        yield self._status
+        yield KeyBar()
+
+    def on_mount(self) -> None:
+        self.start()
+        if self.focused is None:
+            self.set_focus(self.table)
+        self.retitle()
+        self._started = True
+
+    @property
+    def busy(self) -> bool:
+        """Whether an action is still reading what it needs."""
+        return self._flow.running
+
+    def holds(self, key: str) -> bool:
+        """Whether a key has to wait, because what it is meant for is not there yet."""
+        if not self._started:
+            return True
+        if self.busy:
+            return key not in ("escape", "ctrl+q", "ctrl+c")
+        if self.focused is self.filter.input:
+            return self.reading and key in _ROW_KEYS_IN_FILTER
+        return self.reading and key not in _NEED_NO_ROW
+
+    def tick(self) -> None:
+        self.table.tick()
+        if self.said and self.session.store.now() >= self._said_until:
+            self.flash("")
+
+    def retitle(self) -> None:
+        title = wording.name(self.session.title)
+        if len(title) > _LONGEST_LOCATION:
+            title = "…" + title[-_LONGEST_LOCATION:]
+        state = self.state()
+        if not self.session.writable(self.tenant):
+            state = [("⊘ READ-ONLY", "key"), (" · ", "muted"), *state]
+        self._title_bar.show(self.place(), [(f"{title} · ", "muted")], [*state, ("UTC", "muted")])
+
+    def flash(self, text: str, role: str = "muted") -> None:
+        """Say something that is safe to draw on the status line, for a while."""
+        self.said = text
+        self._said_until = self.session.store.now() + _FLASH_MS.get(role, _LONG_FLASH_MS)
+        self._status.update(content([(_SIGNS.get(role, "") + text, role)]))
+
+    def complain(self, error: StoreError) -> None:
+        self.flash(wording.problem(error), "danger")
+        self.post_message(Refused())
+
+    def begin(self, flow: Callable[[], Awaitable[None]]) -> None:
+        """Do the reading that an action needs. Later keys wait for it, and Esc gives it up."""
+        self._flow.start(flow)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "nudge":
+            return self.focused is self.filter.input
+        return self.offers(action)
+
+    def offers(self, action: str) -> bool:
+        return action not in self.CHANGING or self.session.writable(self.tenant)
+
+    def action_filter(self) -> None:
+        self.filter.display = True
+        self.set_focus(self.filter.input)
+
+    def action_nudge(self, rows: int) -> None:
+        self.table.action_move(rows)
+
+    def action_refresh(self) -> None:
+        self.reload()
+
+    def stop(self) -> bool:
+        """Give up slow work. False if there is none."""
+        if not self.busy:
+            return False
+        self._flow.cancel()
+        self.flash("Stopped.")
+        return True
+
+    def action_back(self) -> None:
+        if self.stop():
+            return
+        if self.filter.display:
+            self.clear_filter()
+            self.set_focus(self.table)
+            self.filtered("")
+        else:
+            self.leave()
+
+    def leave(self) -> None:
+        self.app.pop_screen()
+
+    def clear_filter(self) -> None:
+        with self.filter.input.prevent(Input.Changed):
+            self.filter.input.value = ""
+        self.filter.display = False
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        try:
+            self.filtered(self.filter.value)
+        except StoreError as error:  # a pattern that is too long
+            self.complain(error)
+
+    def on_input_submitted(self) -> None:
+        self.submit_filter()
+
+    def submit_filter(self) -> None:
+        self.set_focus(self.table)
+        self.filter.display = bool(self.filter.value)
+
+    def on_table_chosen(self) -> None:
+        self.app.simulate_key("enter")
+
+    def action_undo(self) -> None:
+        self.begin(self._offer_undo)
+
+    def undo_scope(self) -> Sequence[str]:
+        """The tenants in which to look for my last change, besides those that I changed here."""
+        return [] if self.tenant is None else [self.tenant]
+
+    async def _offer_undo(self) -> None:
+        session, store = self.session, self.session.store
+        names = [*session.changed_tenants, *self.undo_scope()]
+        latest: tuple[str, JournalEntry] | None = None
+        if not self.undo_scope() and not session.changed_tenants and not session.metered:
+            everyone = await store.tenants()
+            names += everyone if len(everyone) <= _MOST_JOURNALS_SEARCHED else []
+        for name in dict.fromkeys(names):
+            try:
+                entry = await store.tenant(name).journal.latest(session.operator.actor)
+            except StoreError:
+                if name in session.changed_tenants or name == self.tenant:
+                    raise
+                continue  # the overview marks it
+            if entry is not None and (latest is None or entry.at > latest[1].at):
+                latest = name, entry
+        if latest is None:
+            self.flash("You have no change to undo here.", "warning")
+            self.post_message(Refused())
+        else:
+            await self.confirm_undo(*latest)
+
+    async def confirm_undo(self, tenant: str, entry: JournalEntry) -> None:
+        await self.ask(UndoDialog(self.session, tenant, entry))
+
+    async def ask(self, dialog: Dialog) -> None:
+        """Open a dialog once it has read what it shows."""
+        await dialog.prepare()
+        self.app.push_screen(dialog)

@@ -1,0 +1,353 @@
+"""The main screen: the tree, and beside it the overview or a list of keys."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.widget import Widget
+
+from tf_memory import Address, ConflictError, Entry, Order
+from tf_memory_console.tui import wording
+from tf_memory_console.tui.census import Census
+from tf_memory_console.tui.dialogs.bulk import BulkDeleteDialog, BulkTtlDialog
+from tf_memory_console.tui.marks import Marks
+from tf_memory_console.tui.paging import Kind, Place, matcher, place_of, same_row, tenant_place
+from tf_memory_console.tui.screens.entries import EntryScreen
+from tf_memory_console.tui.session import Session
+from tf_memory_console.tui.theme import Line, Span
+from tf_memory_console.tui.widgets.fields import Note
+from tf_memory_console.tui.widgets.key_list import KeyList
+from tf_memory_console.tui.widgets.places import Overview, PlaceTree
+from tf_memory_console.tui.widgets.table import Table
+
+_MOVES = {"up", "down", "j", "k", "g", "G", "left", "right", "pageup", "pagedown", "home", "end"}
+_PROGRESS_ROWS = 5000
+_NO_STORE: Sequence[Line] = (
+    [("There is nothing here yet", "strong")],
+    [],
+    [("tf-memory demo", "key"), ("     a live store to try it on", "text")],
+    [("tf-memory -s PATH", "key"), ("  a SQLite file or a folder", "text")],
+    [("tf-memory -s URL", "key"), ("   postgresql:// or s3://   ", "text")],
+)
+
+
+class BrowserScreen(EntryScreen):
+    CHANGING = EntryScreen.CHANGING | {"new", "mark", "mark_all"}
+    KEY_BAR = (
+        *("open", "filter", "app.find", "edit", "ttl", "delete", "undo", "app.doctor"),
+        *("app.retention", "history", "sort", "new", "mark", "reveal", "app.palette"),
+        *("app.help", "app.quit"),
+    )
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "open", "Open", tooltip="Open the tenant, workflow or namespace"),
+        Binding("enter", "view", "View", tooltip="Show the whole value"),
+        Binding("s", "sort", "Sort", tooltip="Sort by key, age, expiry or size"),
+        Binding("n", "new", "New", tooltip="New key"),
+        Binding("space", "mark", "Mark", tooltip="Mark this key, for d or t"),
+        Binding("ctrl+a", "mark_all", "Mark all", priority=True, tooltip="Mark all that match"),
+        Binding("left", "to_tree", "To the tree", show=False),
+    ]
+
+    def __init__(self, session: Session, start: Place, key: Address | None = None) -> None:
+        super().__init__(session)
+        self.census = Census(self, session, self._tenants_in_view, self._facts_changed)
+        self.places = PlaceTree(session, self.census)
+        self.overview = Overview(self.census)
+        self.keys = KeyList(
+            session, lambda entry: entry.ref in self.census.of(entry.tenant).flagged
+        )
+        self.at = Place()
+        self._start = start, key
+        self._advice = Note(id="advice")
+        self._surveying = False
+
+    @property
+    def table(self) -> Table[Any]:
+        return self.keys if self.at.tenant else self.overview
+
+    @property
+    def tenant(self) -> str | None:
+        return self.at.tenant or self.overview.current
+
+    @property
+    def entry(self) -> Entry | None:
+        return self.keys.current
+
+    @property
+    def reading(self) -> bool:
+        return self.keys.loading_rows if self.at.tenant else not self.census.listed
+
+    def holds(self, key: str) -> bool:
+        if self.focused is self.places and key in _MOVES and not self.busy:
+            unfolding = tenant_place(self.at.tenant) in self.places.unfolded
+            return not self.census.listed or (unfolding and self.census.counting(self.at.tenant))
+        return super().holds(key)
+
+    def body(self) -> Iterator[Widget]:
+        self.places.label([("Tenants", "strong")])
+        for pane in (self.places, self.overview, self.keys):
+            pane.add_class("pane")
+        right = Vertical(self.overview, self._advice, self.keys, self.detail, id="right")
+        yield Horizontal(self.places, right)
+
+    def place(self) -> Line:
+        at = self.at
+        if not at.tenant:
+            return wording.path("Overview")
+        inner = [] if at.name is None else [wording.key(at.name)]
+        if at.kind is Kind.MEMORY:
+            inner = ["All workflows" if at.name is None else self.session.label(at.tenant, at.name)]
+        return wording.path(wording.name(at.tenant), *inner)
+
+    def state(self) -> list[Span]:
+        findings, seconds = self.census.findings, self.session.store.backend.poll_seconds
+        pulse = ("● live", "good") if not self.session.metered else (f"● {seconds:.0f}s", "good")
+        if self.keys.error or self.census.error:
+            pulse = ("✗ reconnecting", "danger")
+        found = [(f"⚠ {wording.counted(findings, 'finding')}", "warning"), (" · ", "muted")]
+        return [*(found if findings else []), pulse, (" · ", "muted")]
+
+    def start(self) -> None:
+        self.go_to(*self._start)
+        if not self.at.tenant:
+            self._survey()
+
+    def go_to(self, place: Place, key: Address | None = None) -> None:
+        self._enter(place, key)
+        self.places.rebuild(at=place)
+        self.set_focus(self.table)
+
+    def reload(self, show: Address | None = None) -> None:
+        in_list = show is not None and self.at in (place_of(show), tenant_place(show.tenant))
+        self.keys.reload(show if in_list else None)
+        self.follow_cursor(again=True)
+
+    def after_change(self, tenants: Sequence[str], show: Address | None) -> None:
+        for tenant in tenants:
+            self.census.outdate(tenant, at_once=True)
+        if self.keys.marks.used:
+            self.keys.marks = Marks()
+        self.reload(show)
+
+    def poll(self) -> None:
+        self.keys.poll()
+        self.census.poll()
+
+    def tick(self) -> None:
+        super().tick()
+        self.places.tick()
+        self.retitle()
+
+    def filtered(self, typed: str) -> None:
+        if self.at.tenant:
+            self.keys.narrow(typed)
+        else:
+            self._list_tenants()
+
+    def undo_scope(self) -> Sequence[str]:
+        return [self.at.tenant] if self.at.tenant else []
+
+    def leave(self) -> None:
+        if self.keys.marks:
+            self.keys.marks = Marks()
+            self._marks_changed()
+        elif self.keys.abandon():
+            self.flash("Stopped sorting.")
+        elif self.focused is self.detail.viewer:
+            self.set_focus(self.keys)
+        elif self.detail.history:
+            self.detail.toggle_history()
+        elif tenant := self.at.tenant:
+            self.go_to(Place())
+            if tenant in self.overview.rows:
+                self.overview.go_to(self.overview.rows.index(tenant))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "open":
+            return self.focused in (self.places, self.overview) and self.tenant is not None
+        if action in ("sort", "new", "mark", "mark_all") and not self.at.tenant:
+            return False
+        if action in ("delete", "ttl") and self.keys.marks:
+            return action == "delete" or not self.keys.holds_records
+        return super().check_action(action, parameters)
+
+    def on_table_moved(self, event: Table.Moved) -> None:
+        if event.table is self.places:
+            if self.places.current is not None and self.places.current != self.at:
+                self._enter(self.places.current, None)
+        elif event.table is self.keys:
+            self.follow_cursor()
+        else:
+            self._advise()
+            self.retitle()
+            self.refresh_bindings()
+        if event.table is not self.keys and self._surveying:
+            self.census.work()
+
+    def on_key_list_loaded(self) -> None:
+        self.follow_cursor()
+        if self.keys.error is not None:
+            self.detail.show_error(self.keys.error)
+        self.refresh_bindings()
+        self._survey()  # only now: the first rows must not wait for any count
+
+    def on_key_list_outdated(self, event: KeyList.Outdated) -> None:
+        self.census.outdate(event.tenant)
+
+    def reveal(self, address: Address | None) -> None:
+        self.keys.revealed = address
+        super().reveal(address)
+
+    def action_open(self) -> None:
+        if self.focused is self.overview and self.overview.current is not None:
+            self.go_to(tenant_place(self.overview.current))
+        elif self.at.kind is Kind.TENANT:
+            self.go_to(self.at)
+        else:
+            self.set_focus(self.table)
+
+    def action_to_tree(self) -> None:
+        self.set_focus(self.places)
+
+    def action_sort(self) -> None:
+        self.keys.sort_next()
+
+    def action_refresh(self) -> None:
+        self.census.start(everything=not self.at.tenant)
+        self.reload()
+
+    def action_new(self) -> None:
+        from tf_memory_console.tui.dialogs.edit import NewKeyDialog  # TextArea is slow to import
+
+        place = self.keys.place
+        workflow = place.name or (self.entry.workflow if self.entry else None)
+        if self.keys.holds_records or (workflow is None and place.kind is Kind.TENANT):
+            start = Address(place.tenant, None, "" if place.name is None else f"{place.name}:")
+        elif workflow is None:
+            self.flash("Choose a workflow in the tree first.", "warning")
+            return
+        else:
+            start = Address(place.tenant, workflow, "")
+        self.begin(lambda: self.ask(NewKeyDialog(self.session, start)))
+
+    def action_delete(self) -> None:
+        if self.keys.marks:
+            self.begin(lambda: self.ask(BulkDeleteDialog(self.session, self.keys.marks)))
+        else:
+            super().action_delete()
+
+    def action_ttl(self) -> None:
+        if self.keys.marks:
+            self.begin(lambda: self.ask(BulkTtlDialog(self.session, self.keys.marks)))
+        else:
+            super().action_ttl()
+
+    def action_mark(self) -> None:
+        async def mark(seen: Entry, entry: Entry) -> None:
+            if not same_row(seen, entry):
+                self.reload()
+                stale = ConflictError("The key changed just now", "Look again, then mark it.")
+                raise stale.at(seen.tenant, seen.ref)
+            self.keys.marks.add(entry)
+            step_on()
+
+        def step_on() -> None:
+            self.keys.action_move(1)
+            self._marks_changed()
+
+        if (entry := self.entry) is None:
+            return None
+        if entry.address in self.keys.marks:
+            self.keys.marks.discard(entry.address)
+        elif entry.cut:
+            self.with_whole_entry(mark)
+            return
+        else:
+            self.keys.marks.add(entry)
+        step_on()
+
+    def action_mark_all(self) -> None:
+        async def mark_all() -> None:
+            assert self.keys.pager is not None
+            pager, marks = self.keys.pager, Marks()
+            async for entry in pager.tenant.entries(
+                replace(pager.view, order=Order.KEY, reverse=False)
+            ):
+                marks.add(entry)
+                if len(marks) % _PROGRESS_ROWS == 0:
+                    self.flash(f"Marking… {len(marks):,}. Esc stops.")
+            self.keys.marks = marks
+            self._marks_changed()
+
+        self.submit_filter()
+        self.begin(mark_all)
+
+    def _marks_changed(self) -> None:
+        self.keys.describe()
+        self.keys.refresh()
+        self.refresh_bindings()
+        ttl = "" if self.keys.holds_records else ", t sets their TTL"
+        marked = f"{len(self.keys.marks):,} marked: d deletes them{ttl}, Esc unmarks."
+        self.flash(marked if self.keys.marks else "")
+
+    def _survey(self) -> None:
+        if not self._surveying:
+            self._surveying = True
+            self.census.start()
+
+    def _enter(self, place: Place, key: Address | None) -> None:
+        if place == self.at and key is None and place.tenant:
+            return
+        self.at = place
+        self.clear_filter()
+        self.keys.display = self.detail.display = bool(place.tenant)
+        self.overview.display = not place.tenant
+        if place.tenant:
+            self.keys.open(place, at=key)
+        else:
+            self.keys.close()
+        self._list_tenants()
+        self.follow_cursor()
+        self.refresh_bindings()
+
+    def _tenants_in_view(self) -> Sequence[str]:
+        opened = [self.at.tenant] if self.at.tenant else []
+        if self.session.metered:
+            return opened + [place.tenant for place in self.places.unfolded]
+        in_tree = [place.tenant for place in self.places.visible_rows if place.tenant]
+        return list(dict.fromkeys([*(opened or self.overview.visible_rows), *in_tree]))
+
+    def _facts_changed(self, tenant: str | None) -> None:
+        if tenant is None or tenant_place(tenant) in self.places.unfolded:
+            self.places.rebuild()
+        if tenant is None:
+            self._list_tenants()
+        if tenant is None or tenant in self._tenants_in_view():
+            self.places.tick()
+            self.table.tick()
+            self._advise()
+            self.retitle()
+        if tenant == self.tenant:
+            self.refresh_bindings()
+
+    def _list_tenants(self) -> None:
+        if not self.at.tenant:
+            names = list(filter(matcher(self.filter.value), self.census.tenants))
+            self.overview.show(names)
+            self.overview.label([(wording.counted(len(names), "tenant"), "strong")])
+            if self.census.error is not None or not self.census.listed:
+                self.overview.say([("Trying again…" if self.census.error else "Reading…", "muted")])
+            else:
+                none = [[("Nothing matches the filter", "muted")]]
+                self.overview.say(*(none if self.census.tenants else _NO_STORE))
+        self._advise()
+
+    def _advise(self) -> None:
+        """Under the overview: what is wrong with the tenant at the cursor, in full."""
+        error = self.census.error or self.census.of(self.overview.current or "").error
+        line: Line = [("✗ ", "danger"), (wording.problem(error), "text")] if error else []
+        if not line and self.session.metered:
+            line = [("Requests to this store cost money. ctrl+r counts every tenant.", "muted")]
+        self._advice.say(*([line] if line and not self.at.tenant else []))

@@ -1,0 +1,165 @@
+"""The actions on one key, the same wherever a list shows keys."""
+
+from collections.abc import Awaitable, Callable
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+
+from tf_memory import Address, Entry, InputError, MissingKeyError
+from tf_memory.masking import mask, mask_key
+from tf_memory_console.tui import wording
+from tf_memory_console.tui.dialogs.one_key import (
+    AppendDialog,
+    DeleteDialog,
+    IncrementDialog,
+    KeyDialog,
+    TtlDialog,
+)
+from tf_memory_console.tui.dialogs.value import ValueDialog
+from tf_memory_console.tui.screens.base import ConsoleScreen
+from tf_memory_console.tui.screens.history import HistoryScreen
+from tf_memory_console.tui.session import Session
+from tf_memory_console.tui.widgets.detail import Detail
+
+_ON_A_KEY = {"edit", "ttl", "increment", "append", "delete", "copy", "copy_key", "reveal", "view"}
+
+
+class EntryScreen(ConsoleScreen):
+    CHANGING = ConsoleScreen.CHANGING | {"edit", "ttl", "increment", "append", "delete"}
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("e", "edit", "Edit", tooltip="Edit the value; its expiry stays"),
+        Binding("t", "ttl", "TTL", tooltip="Set, extend or remove the TTL"),
+        Binding("plus", "increment", "Increment", tooltip="Add to a number"),
+        Binding("a", "append", "Append", tooltip="Append text"),
+        Binding("d", "delete", "Delete", tooltip="Delete the key, or the marked keys"),
+        Binding("h", "history", "History", tooltip="Who changed this, when and why"),
+        Binding("H", "tenant_history", "Tenant history", tooltip="Every change in this tenant"),
+        Binding("c", "copy", "Copy", tooltip="Copy the value"),
+        Binding("C", "copy_key", "Copy key", tooltip="Copy the key"),
+        Binding("v", "reveal", "Reveal", tooltip="Reveal or hide a masked value"),
+    ]
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.detail = Detail(session)
+        self.revealed: Address | None = None
+        """A secret is shown for one key, and only while the cursor stays on it."""
+
+    @property
+    def entry(self) -> Entry | None:
+        raise NotImplementedError
+
+    def follow_cursor(self, *, again: bool = False) -> None:
+        entry = self.entry
+        if self.revealed is not None and (entry is None or entry.address != self.revealed):
+            self.reveal(None)
+        had = self.detail.entry
+        self.detail.show(entry, reveal=self.revealed is not None, again=again)
+        if _abilities(had) != _abilities(entry):
+            self.refresh_bindings()
+        self.retitle()
+
+    def reveal(self, address: Address | None) -> None:
+        self.revealed = address
+        self.table.refresh()
+
+    def tick(self) -> None:
+        super().tick()
+        self.detail.tick()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action in _ON_A_KEY and self.entry is None:
+            return False
+        if action == "ttl" and self.entry is not None and self.entry.workflow is None:
+            return False
+        return super().check_action(action, parameters)
+
+    def action_edit(self) -> None:
+        async def edit(_: Entry, entry: Entry) -> None:
+            from tf_memory_console.tui.dialogs.edit import EditDialog  # TextArea is slow to import
+
+            _require_text(entry)
+            await self.ask(EditDialog(self.session, entry, reveal=self.revealed is not None))
+
+        self.with_whole_entry(edit)
+
+    def action_ttl(self) -> None:
+        self.confirm(TtlDialog)
+
+    def action_increment(self) -> None:
+        self.confirm(IncrementDialog)
+
+    def action_append(self) -> None:
+        self.confirm(AppendDialog)
+
+    def action_delete(self) -> None:
+        self.confirm(DeleteDialog)
+
+    def action_view(self) -> None:
+        reveal = self.revealed is not None
+        self.with_whole_entry(lambda _, entry: self.ask(ValueDialog(self.session, entry, reveal)))
+
+    def action_reveal(self) -> None:
+        assert self.entry is not None
+        self.reveal(None if self.revealed else self.entry.address)
+        self.follow_cursor()
+
+    def action_copy(self) -> None:
+        async def copy(_: Entry, entry: Entry) -> None:
+            _require_text(entry)
+            self._copy(entry.text, "value", mask(entry.key, entry.text).masked)
+
+        self.with_whole_entry(copy)
+
+    def action_copy_key(self) -> None:
+        assert self.entry is not None
+        key = self.entry.key
+        self._copy(key.encode(errors="replace").decode(), "key", mask_key(key) != key)
+
+    def action_history(self) -> None:
+        if self.entry is None:
+            self.action_tenant_history()
+        else:
+            self.detail.toggle_history()
+
+    def action_tenant_history(self) -> None:
+        if (tenant := self.tenant or next(iter(self.session.changed_tenants), None)) is not None:
+            self.app.push_screen(HistoryScreen(self.session, tenant))
+
+    def confirm(self, dialog: type[KeyDialog]) -> None:
+        reveal = self.revealed is not None
+        self.with_whole_entry(
+            lambda seen, entry: self.ask(dialog(self.session, entry, seen=seen, reveal=reveal))
+        )
+
+    def with_whole_entry(self, then: Callable[[Entry, Entry], Awaitable[None]]) -> None:
+        """Go on with the row as it was listed, and as it is stored now."""
+        seen = self.entry
+
+        async def read() -> None:
+            assert seen is not None
+            entry = await self.session.store.tenant(seen.tenant).entry(seen.workflow, seen.key)
+            if entry is None:
+                self.reload()
+                gone = MissingKeyError("The key was deleted a moment ago", "Nothing was changed.")
+                raise gone.at(seen.tenant, seen.ref)
+            await then(seen, entry)
+
+        self.begin(read)
+
+    def _copy(self, text: str, what: str, masked: bool) -> None:
+        if masked and self.revealed is None:
+            self.flash(f"The {what} holds a secret. Reveal it with v to copy it.", "warning")
+        else:
+            self.app.copy_to_clipboard(text)
+            self.flash(f"Copied the {what} ({wording.size(len(text.encode()))}).", "good")
+
+
+def _abilities(entry: Entry | None) -> object:
+    return entry and (entry.tenant, entry.workflow is None)
+
+
+def _require_text(entry: Entry) -> None:
+    if not entry.is_text:
+        problem = InputError("The value is not UTF-8 text", "tf-memory export gives its bytes.")
+        raise problem.at(entry.tenant, entry.ref)

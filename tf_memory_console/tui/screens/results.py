@@ -1,0 +1,165 @@
+"""A list of keys from every tenant that fills as results arrive."""
+
+import time
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from contextlib import aclosing
+from typing import Generic, TypeVar
+
+from textual.widget import Widget
+
+from tf_memory import Entry, StoreError
+from tf_memory_console.tui import typeahead, wording
+from tf_memory_console.tui.jobs import Job
+from tf_memory_console.tui.messages import GoTo
+from tf_memory_console.tui.paging import place_of
+from tf_memory_console.tui.screens.entries import EntryScreen
+from tf_memory_console.tui.session import Session
+from tf_memory_console.tui.theme import Line
+from tf_memory_console.tui.widgets.fields import Note
+from tf_memory_console.tui.widgets.table import Table
+
+R = TypeVar("R")
+
+MOST_RESULTS = 5000
+_ERRORS_NAMED = 3
+_REDRAW_SECONDS = 0.1
+
+
+class ResultsScreen(EntryScreen, Generic[R]):
+    def __init__(self, session: Session, table: Table[R], entry_of: Callable[[R], Entry]) -> None:
+        super().__init__(session)
+        self.results: list[R] = []
+        self.errors: dict[str | None, StoreError] = {}
+        self.searching = Job(self, self._failed)
+        self._table = table
+        self._entry_of = entry_of
+        self._errors_note = Note(id="advice")
+        self._since = 0.0
+        self.unfinished = self._redraw_due = False
+
+    @property
+    def table(self) -> Table[R]:
+        return self._table
+
+    @property
+    def entry(self) -> Entry | None:
+        return None if self._table.current is None else self._entry_of(self._table.current)
+
+    @property
+    def tenant(self) -> str | None:
+        return None if self.entry is None else self.entry.tenant
+
+    @property
+    def reading(self) -> bool:
+        """A quick search is waited for; in a long one, the rows that are there can be used."""
+        return self.searching.running and self.unfinished and (self._young or not self._table.rows)
+
+    def shown(self) -> Sequence[R]:
+        """The results in their order, after the filter."""
+        return self.results
+
+    def describe(self, ending: str) -> None:
+        """Label the table. `ending` says why the list may be incomplete."""
+        raise NotImplementedError
+
+    def body(self) -> Iterator[Widget]:
+        yield self._table.add_class("pane")
+        yield from (self._errors_note, self.detail)
+
+    def undo_scope(self) -> Sequence[str]:
+        return []
+
+    def search(
+        self,
+        source: Callable[[], AsyncGenerator[R | StoreError, None]],
+        only: Sequence[str] | None = None,
+        *,
+        quietly: bool = False,
+    ) -> None:
+        """Fill the list as results arrive. With `only`, replace just those tenants' results."""
+
+        async def run() -> None:
+            found = [r for r in self.results if only and self._entry_of(r).tenant not in only]
+            self.errors = {t: e for t, e in self.errors.items() if only and t not in only}
+            if only:
+                self._table.touched = True
+            else:
+                self.results = found
+            async with aclosing(source()) as arriving:
+                async for result in arriving:
+                    if isinstance(result, StoreError):
+                        self.errors[result.tenant] = result
+                    else:
+                        found.append(result)
+                        await self.session.learn(self._entry_of(result).tenant)
+                    self._redraw_soon()
+                    if self.trim(found):
+                        break
+            self.results = found
+            self.redraw(finished=True)
+            self.follow_cursor(again=True)
+
+        self.searching.start(run)
+        if not quietly:
+            self._since, self.unfinished = time.monotonic(), True
+            self.describe(" · searching… Esc stops")
+
+    def trim(self, found: list[R]) -> bool:
+        """Keep memory bounded. True ends the search."""
+        return len(found) >= MOST_RESULTS
+
+    def redraw(self, *, finished: bool = False) -> None:
+        self._redraw_due = False
+        # The best result stays under the cursor until a key can reach the list.
+        free = self._table.touched or not self.reading
+        self._table.show(list(self.shown()), cursor=None if free else 0)
+        self.unfinished &= not finished
+        running = " · searching… Esc stops" if self.searching.running else " · stopped"
+        self.describe(running if self.unfinished else "")
+        errors = list(self.errors.values())
+        lines: list[Line] = [
+            [("✗ ", "danger"), (wording.problem(error), "text")] for error in errors[:_ERRORS_NAMED]
+        ]
+        if (more := len(errors) - _ERRORS_NAMED) > 0:
+            lines.append([(f"✗ {more:,} more tenants could not be read.", "danger")])
+        self._errors_note.say(*lines)
+
+    def where(self, entry: Entry) -> Line:
+        workflow = self.session.label(entry.tenant, entry.workflow)
+        return [(wording.name(entry.tenant), "text"), (f" › {workflow}", "muted")]
+
+    def key_of(self, entry: Entry) -> Line:
+        return [(wording.key(entry.key, reveal=entry.address == self.revealed), "strong")]
+
+    def stop(self) -> bool:
+        if super().stop():
+            return True
+        if not (self.searching.running and self.unfinished and not self._young):
+            return False
+        self.searching.cancel()
+        self.redraw()
+        return True
+
+    def action_go_to(self) -> None:
+        if self.entry is not None:
+            self.app.post_message(GoTo(place_of(self.entry.address), self.entry.address))
+
+    def on_table_moved(self) -> None:
+        self.follow_cursor()
+
+    @property
+    def _young(self) -> bool:
+        return time.monotonic() - self._since < typeahead.PATIENCE_SECONDS
+
+    def _redraw_soon(self) -> None:
+        if not self._redraw_due:
+            self._redraw_due = True
+            self.set_timer(_REDRAW_SECONDS, self._redraw_if_due)
+
+    def _redraw_if_due(self) -> None:
+        if self._redraw_due:
+            self.redraw()
+
+    def _failed(self, error: StoreError) -> None:
+        self.errors[error.tenant] = error
+        self.redraw(finished=True)

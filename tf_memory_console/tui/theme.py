@@ -1,0 +1,75 @@
+"""The two themes, and styled text that names a role instead of a colour."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import TypeAlias
+
+from rich.style import Style
+from textual.content import Content
+from textual.theme import Theme
+
+Span: TypeAlias = tuple[str, str]
+"""Text that is safe to draw, and its role. It is never read as markup."""
+
+Line: TypeAlias = Sequence[Span]
+
+DARK, LIGHT = "tf-dark", "tf-light"
+
+_COLOURS = {  # role: dark, light
+    "text": ("#d5dbe8", "#232936"),
+    "strong": ("#f2f5fb", "#0e121a"),
+    "muted": ("#8791a7", "#606a7e"),
+    "faint": ("#3b4459", "#c0c7d4"),
+    "accent": ("#5cc8e6", "#06699b"),
+    "key": ("#f5c377", "#94520a"),
+    "good": ("#7fd69b", "#17713c"),
+    "warning": ("#f3b85f", "#94520a"),
+    "danger": ("#ff808c", "#bd2335"),
+    "field": ("#82b4ff", "#1f55c0"),
+    "string": ("#a3d792", "#2b7029"),
+    "number": ("#f7a878", "#a8440d"),
+    "constant": ("#c9a3f7", "#7638bd"),
+    "background": ("#11151e", "#fafbfd"),
+    "surface": ("#191f2c", "#eff2f7"),
+    "panel": ("#232b3c", "#e0e5ee"),
+    "cursor": ("#233f58", "#cde4f7"),
+}
+_BOLD = ("strong", "key")
+
+
+def colour(role: str, dark: bool) -> str:
+    return _COLOURS[role][not dark]
+
+
+@cache
+def style_of(role: str, dark: bool, ground: str = "background") -> Style:
+    return Style(color=colour(role, dark), bgcolor=colour(ground, dark), bold=role in _BOLD)
+
+
+def content(*lines: Iterable[Span]) -> Content:
+    """For Textual's own widgets, which wrap it and follow the theme by themselves."""
+    return Content("\n").join(
+        Content.assemble(
+            *((text, f"$tf-{role} bold" if role in _BOLD else f"$tf-{role}") for text, role in line)
+        )
+        for line in lines
+    )
+
+
+def make_theme(dark: bool) -> Theme:
+    colours = {role: colour(role, dark) for role in _COLOURS}
+    return Theme(
+        name=DARK if dark else LIGHT,
+        dark=dark,
+        primary=colours["accent"],
+        accent=colours["key"],
+        success=colours["good"],
+        warning=colours["warning"],
+        error=colours["danger"],
+        foreground=colours["text"],
+        background=colours["background"],
+        surface=colours["surface"],
+        panel=colours["panel"],
+        variables={f"tf-{role}": value for role, value in colours.items()}
+        | {"input-selection-background": colours["cursor"]},
+    )

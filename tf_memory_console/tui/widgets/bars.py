@@ -1,0 +1,95 @@
+"""The lines above and below a screen: where you are, what just happened, and the keys."""
+
+from collections.abc import Iterator
+
+from textual import events
+from textual.binding import Binding
+from textual.strip import Strip
+
+from tf_memory_console.tui.theme import Line, Span
+from tf_memory_console.tui.widgets.canvas import Canvas, fit, width_of
+
+_ALWAYS_SHOWN = ("app.help", "app.quit", "back", "cancel")
+
+
+class TitleBar(Canvas):
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: tuple[Line, Line, Line] = ((), (), ())
+
+    def show(self, place: Line, location: Line, state: Line) -> None:
+        if self._shown != (place, location, state):
+            self._shown = (place, location, state)
+            self.refresh()
+
+    def render_line(self, y: int) -> Strip:
+        place, location, state = self._shown
+        left = [(" ◆ ", "accent"), ("TF Memory", "strong"), ("   ", "text"), *place]
+        right = [*location, *state, (" ", "text")]
+        if width_of(left) + width_of(right) + 2 > self.size.width:
+            right = [("  ", "text"), *state, (" ", "text")]
+        return self.strip([*fit(left, self.size.width - width_of(right)), *right], "surface")
+
+
+class KeyBar(Canvas):
+    """The keys that work right now, from the real bindings, as many as fit. They can be clicked."""
+
+    def __init__(self, ground: str = "surface") -> None:
+        super().__init__()
+        self._ground = ground
+        self._ends: list[tuple[int, str]] = []
+
+    def on_mount(self) -> None:
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
+
+    def on_click(self, event: events.Click) -> None:
+        if key := next((key for end, key in self._ends if event.x < end), None):
+            self.app.simulate_key(key)
+
+    def render_line(self, y: int) -> Strip:
+        hints = {binding: self._hint(binding) for binding in self._bindings_shown()}
+        while width_of([span for hint in hints.values() for span in hint]) > self.size.width + 1:
+            optional = [binding for binding in hints if binding.action not in _ALWAYS_SHOWN]
+            if not optional:
+                break
+            del hints[optional[-1]]
+        line: list[Span] = []
+        self._ends = []
+        for binding, hint in hints.items():
+            line += hint
+            self._ends.append((width_of(line), binding.key))
+        return self.strip(line, self._ground)
+
+    def _bindings_shown(self) -> Iterator[Binding]:
+        screen = self.screen
+        active = [a.binding for a in screen.active_bindings.values() if a.binding.show]
+        by_action = {binding.action: binding for binding in reversed(active)}
+        order = getattr(screen, "KEY_BAR", ())
+        for action in dict.fromkeys((*order, *(b.action for b in active if not order))):
+            if action in by_action:
+                yield by_action[action]
+
+    def _hint(self, binding: Binding) -> Line:
+        return [(f" {key_name(binding)}", "key"), (f" {binding.description} ", "text")]
+
+
+def key_name(binding: Binding) -> str:
+    names = {
+        "escape": "Esc",
+        "enter": "Enter",
+        "space": "Space",
+        "tab": "Tab",
+        "pageup": "PgUp",
+        "pagedown": "PgDn",
+        "home": "Home",
+        "end": "End",
+        "up": "↑",
+        "down": "↓",
+        "left": "←",
+        "right": "→",
+        "slash": "/",
+        "plus": "+",
+        "question_mark": "?",
+        "exclamation_mark": "!",
+    }
+    return names.get(binding.key, binding.key)

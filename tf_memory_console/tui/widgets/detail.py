@@ -1,0 +1,133 @@
+"""The pane under a list: one key's value or history, and what is known about it."""
+
+import asyncio
+from collections.abc import Iterator
+from functools import partial
+
+from textual import events
+from textual.containers import Vertical
+from textual.widget import Widget
+
+from tf_memory import Entry, StoreError, doctor, retention
+from tf_memory.limits import MAX_VALUE_BYTES
+from tf_memory_console.tui import journal, values, wording
+from tf_memory_console.tui.jobs import Job
+from tf_memory_console.tui.paging import peek
+from tf_memory_console.tui.session import Session
+from tf_memory_console.tui.theme import Line, content
+from tf_memory_console.tui.widgets.fields import Note
+from tf_memory_console.tui.widgets.viewer import Viewer
+
+_LARGEST_WHOLE = 2 * MAX_VALUE_BYTES
+_START_BYTES = 64_000
+_IN_A_THREAD = 20_000
+
+
+class Detail(Vertical):
+    def __init__(self, session: Session) -> None:
+        super().__init__(classes="pane")
+        self.entry: Entry | None = None
+        self.history = False
+        self.viewer = Viewer()
+        self._session = session
+        self._reveal = False
+        self._notes = Note()
+        self._times = Viewer(id="times")
+        self._times.can_focus = False
+        self._reading = Job(self, self.show_error)
+
+    def compose(self) -> Iterator[Widget]:
+        yield from (self.viewer, self._notes, self._times)
+
+    def show(self, entry: Entry | None, *, reveal: bool = False, again: bool = False) -> None:
+        if (entry, reveal) == (self.entry, self._reveal) and entry and not again:
+            return
+        same_key = bool(entry and self.entry and entry.address == self.entry.address)
+        if not same_key or reveal != self._reveal:
+            self._notes.say()
+            at_hand = entry and not self.history and len(entry.value) < _IN_A_THREAD
+            self.viewer.show(values.document(entry, reveal) if entry and at_hand else ())
+        self.entry, self._reveal = entry, reveal
+        self._reading.cancel()
+        if entry is not None:
+            self._reading.start(partial(self._read, entry))
+        self._label()
+        self.tick()
+
+    def show_error(self, error: StoreError) -> None:
+        self._notes.say([("✗ ", "danger"), (wording.problem(error), "text")])
+
+    def toggle_history(self) -> None:
+        self.history = not self.history
+        self.viewer.show(())
+        self.show(self.entry, reveal=self._reveal, again=True)
+
+    def tick(self) -> None:
+        lines: list[Line] = []
+        if self.entry is not None and self.entry.workflow is not None and not self.history:
+            now, row = self._session.store.now(), self.entry.row
+            lines = [
+                wording.moment("Updated", (wording.age(row.updated_at or 0, now), "text"), row[1]),
+                wording.moment("Expires", wording.countdown(row.expires_at, now), row.expires_at),
+            ]
+        if lines != self._times.lines or not lines:
+            self._times.display = bool(lines)
+            self._times.show(lines)
+
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is self and event.y == 0:  # the tabs are on the border
+            self.toggle_history()
+
+    def _label(self) -> None:
+        if self.entry is None:
+            self.border_title = self.border_subtitle = None
+            return
+        value, history = ("Value", "muted"), ("History", "muted")
+        tabs = [value, (" │ ", "faint"), ("▸ History", "accent")]
+        if not self.history:
+            tabs = [("▸ Value", "accent"), (" │ ", "faint"), history]
+        key = wording.key(self.entry.key, reveal=self._reveal)
+        self.border_title = content([*tabs, (" ─ ", "faint"), (key, "strong")])
+        about = filter(None, (values.kind_of(self.entry), wording.size(self.entry.size)))
+        shown = [("revealed · ", "warning")] if self._reveal else []
+        self.border_subtitle = content([*shown, (" · ".join(about), "muted")])
+
+    async def _read(self, entry: Entry) -> None:
+        tenant = self._session.store.tenant(entry.tenant)
+        if self.history:
+            lines = await journal.of_key(self._session, entry.address, self._reveal)
+            self.viewer.show(lines, keep_place=True)
+            self._notes.say()
+            return
+        if entry.cut:
+            size = _START_BYTES if entry.size > _LARGEST_WHOLE else _LARGEST_WHOLE
+            entry = await peek(tenant, entry.address, size) or entry
+        self.viewer.show(await document(entry, self._reveal), keep_place=True)
+
+        notes: list[Line] = []
+        if entry.cut:
+            start = f"Preview: the first {wording.size(len(entry.value))}"
+            notes.append([(f"{start} of {wording.size(entry.size)}. Enter shows all.", "warning")])
+            self._notes.say(*notes)
+        if entry.workflow is None:
+            (status,) = await retention.statuses(tenant, [entry], self._session.policy)
+            notes += _retention(status, self._session.store.now())
+        for finding in await doctor.explain(tenant, entry):
+            kind, evidence = f"⚠ {finding.kind}  ", wording.sentence(finding.evidence)
+            notes.append([(kind, "warning"), (evidence, "text")])
+        self._notes.say(*notes)
+
+
+def _retention(status: retention.Status, now: int) -> list[Line]:
+    due = "" if status.due_ms is None else f" · due {wording.instant(status.due_ms)}"
+    return [
+        [("Retention  ", "muted"), wording.status(status, now), (due, "muted")],
+        [("Rule       ", "muted"), (wording.sentence(status.rule), "text")],
+        [("Because    ", "muted"), (wording.sentence(status.reason), "text")],
+    ]
+
+
+async def document(entry: Entry, reveal: bool) -> values.Lines:
+    if len(entry.value) < _IN_A_THREAD:
+        return values.document(entry, reveal)
+    return await asyncio.to_thread(values.document, entry, reveal)

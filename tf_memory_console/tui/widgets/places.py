@@ -1,0 +1,164 @@
+"""The two views of the census: the tree of places, and the overview of tenants."""
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+
+from tf_memory import Count
+from tf_memory_console.tui import wording
+from tf_memory_console.tui.census import Census, Facts
+from tf_memory_console.tui.paging import Kind, Place, tenant_place
+from tf_memory_console.tui.session import Session
+from tf_memory_console.tui.theme import Line, Span
+from tf_memory_console.tui.widgets.canvas import fit, width_of
+from tf_memory_console.tui.widgets.table import Column, Table
+
+
+class PlaceTree(Table[Place]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left", "fold", "Fold", show=False),
+        Binding("right", "unfold", "Unfold", show=False),
+        Binding("space", "switch", "Fold or unfold", show=False),
+    ]
+
+    def __init__(self, session: Session, census: Census) -> None:
+        super().__init__([Column("", share=1)], self._cells_of, lambda place: place, id="tree")
+        self.unfolded: set[Place] = set()
+        self._session = session
+        self._census = census
+        self._counts: dict[Place, Count] = {}
+        self._gone: set[Place] = set()
+        self._pinned = Place()
+        self.rows = [Place()]
+
+    def rebuild(self, *, at: Place | None = None) -> None:
+        """With `at`, unfold what leads there and put the cursor on it."""
+        if at is not None and at.tenant:
+            self._unfold_tenant(at.tenant)
+        self._pinned = at or self.current or Place()  # it stays, even with its last key gone
+        self._counts, self._gone = {}, set()
+        rows = list(self._places())
+        self.show(rows, cursor=rows.index(at) if at in rows else None)
+
+    def action_switch(self) -> None:
+        if (place := self.current) is not None and _can_fold(place):
+            if place.kind is Kind.TENANT and place not in self.unfolded:
+                self._unfold_tenant(place.tenant)
+            else:
+                self.unfolded ^= {place}
+            self.rebuild()
+
+    def action_fold(self) -> None:
+        if self.current in self.unfolded and self.current != Place():
+            self.action_switch()
+        elif self.current is not None:
+            self.go_to(self.rows.index(self.current.parent))
+
+    def action_unfold(self) -> None:
+        if (
+            self.current is not None
+            and _can_fold(self.current)
+            and self.current not in self.unfolded
+        ):
+            self.action_switch()
+        else:
+            self.post_message(self.Chosen(self))
+
+    def _unfold_tenant(self, tenant: str) -> None:
+        self.unfolded |= {Place(kind, tenant) for kind in (Kind.TENANT, Kind.MEMORY, Kind.RECORDS)}
+
+    def _places(self) -> Iterator[Place]:
+        yield Place()
+        names = list(self._census.tenants)
+        if self._pinned.tenant and self._pinned.tenant not in self._census.tenants:
+            names.append(self._pinned.tenant)
+        for name in names:
+            yield (tenant := tenant_place(name))
+            if tenant in self.unfolded:
+                yield from self._inside(name, self._census.of(name))
+
+    def _inside(self, tenant: str, facts: Facts) -> Iterator[Place]:
+        workflows = facts.summary.workflows if facts.summary else ()
+        self._gone |= {Place(Kind.MEMORY, tenant, w.id) for w in workflows if w.gone}
+        groups = {
+            Kind.MEMORY: {workflow.id: workflow.count for workflow in workflows},
+            Kind.RECORDS: {name: Count(total) for name, total in facts.namespaces.items()},
+        }
+        for kind, members in groups.items():
+            group = Place(kind, tenant)
+            places = [Place(kind, tenant, name) for name in members]
+            self._counts.update(zip(places, members.values(), strict=True))
+            if self._pinned.parent == group and self._pinned not in places:
+                places.append(self._pinned)
+            if facts.summary is not None:
+                records = Count(facts.summary.records)
+                self._counts[group] = facts.summary.memory if kind is Kind.MEMORY else records
+            if places or self._pinned == group or self._counts.get(group, Count()).total:
+                yield group
+                yield from places if group in self.unfolded else ()
+
+    def _cells_of(self, place: Place) -> Sequence[Line]:
+        facts = self._census.of(place.tenant)
+        arrow = ("▾ " if place in self.unfolded else "▸ ", "muted")
+        count, alert = self._counts.get(place), list[Span]()
+        if place.kind is Kind.OVERVIEW:
+            return [[("◈ ", "accent"), ("Overview", "text")]]
+        if place.kind is Kind.TENANT:
+            label = [arrow, (wording.name(place.tenant), "strong")]
+            if facts.summary is not None:
+                count = Count(facts.summary.memory.total + facts.summary.records)
+            if facts.error or facts.findings:
+                alert = [("✗ ", "danger") if facts.error else ("⚠ ", "warning")]
+        elif place.name is None:
+            title = "Workflows" if place.kind is Kind.MEMORY else "Namespaces"
+            label = [("  ", "text"), arrow, (title, "muted")]
+        elif place.kind is Kind.MEMORY:
+            name = self._session.label(place.tenant, place.name)
+            label = [("    ", "text"), (name, "muted" if place in self._gone else "text")]
+            alert = [("⚠ ", "warning")] if facts.findings and facts.findings[place.name] else []
+        else:
+            label = [("    ", "text"), (wording.key(place.name), "text")]
+            due = (facts.due or {}).get(place.name)
+            alert = [(f"{due:,} due ", "warning")] if due else []
+        tail = [(" ", "text"), *alert, ("" if count is None else f"{count.total:,}", "muted")]
+        return [[*fit(label, max(1, self.room - width_of(tail))), *tail]]
+
+
+class Overview(Table[str]):
+    def __init__(self, census: Census) -> None:
+        columns = [
+            Column("Tenant", share=3),
+            Column("Workflows", 9, right=True, needs=84),
+            Column("Keys", 9, right=True),
+            Column("Expired", 7, right=True),
+            Column("Due", 5, right=True),
+            Column("Findings", 8, right=True),
+            Column("", share=4, needs=70),
+        ]
+        super().__init__(columns, self._cells_of, lambda name: name, id="overview")
+        self._census = census
+
+    def _cells_of(self, name: str) -> Sequence[Line]:
+        facts = self._census.of(name)
+        summary, label = facts.summary, (wording.name(name), "strong")
+        if facts.error is not None:
+            said = [(wording.problem(facts.error), "danger")]
+            return [("✗ ", "danger"), label], [], [("unreadable", "danger")], [], [], [], said
+        about = [] if summary is None else [(summary.host or "").capitalize()]
+        about += ["read-only"] if summary is not None and not summary.writable else []
+        return (
+            [label],
+            wording.tally(len(summary.workflows) if summary else None),
+            wording.tally(summary.memory.live + summary.records if summary else None),
+            wording.tally(summary.memory.expired if summary else None, "danger"),
+            wording.tally(None if facts.due is None else sum(facts.due.values()), "warning"),
+            wording.tally(
+                None if facts.findings is None else facts.findings.total(), "warning", "⚠ "
+            ),
+            [(" " + " · ".join(filter(None, about)), "muted")],
+        )
+
+
+def _can_fold(place: Place) -> bool:
+    return place.kind is not Kind.OVERVIEW and place.name is None
