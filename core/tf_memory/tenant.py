@@ -151,6 +151,8 @@ class Tenant:
                     f"{len(named)} workflows are named {quoted(typed)}",
                     f"Give one of their ids: {', '.join(map(quoted, sorted(named)))}.",
                 )
+            if await self.journal.mentions_workflow(typed):  # its last key was deleted
+                return typed
             known = [*await self.gateway.backend.workflows(self.name), *names, *names.values()]
             raise NotFoundError(
                 f"There is no workflow {quoted(typed)}",

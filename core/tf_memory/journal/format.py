@@ -18,6 +18,7 @@ ENTRIES_KEPT_MS: Final = YEAR
 
 HEAD: Final = Ref(Space.JOURNAL, "head")
 ENTRIES: Final = "e:"
+CHANGES: Final = "c:"
 INDEX: Final = "k:"
 DUE: Final = "due:"
 
@@ -121,7 +122,7 @@ def entry_ref(id: str) -> Ref:
 
 
 def changes_prefix(id: str) -> str:
-    return f"c:{id:0>{_ID_WIDTH}}:"
+    return f"{CHANGES}{id:0>{_ID_WIDTH}}:"
 
 
 def index_prefix(ref: Ref) -> str:

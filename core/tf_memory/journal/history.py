@@ -2,8 +2,11 @@
 
 from collections.abc import AsyncIterator
 
+import orjson
+
 from tf_memory.backends.query import Query, whole_item
 from tf_memory.errors import NotFoundError, quoted
+from tf_memory.exact import cell_fields
 from tf_memory.gateway import BATCH_ROWS, Gateway
 from tf_memory.journal import format
 from tf_memory.journal.format import Change, JournalEntry
@@ -59,6 +62,15 @@ class Journal:
                 row = await self._gateway.read(Ref(Space.JOURNAL, to_text(index.value)))
                 if (entry := self._unless_aged(head)) and row:
                     yield entry, self._change(entry, row)
+
+    async def mentions_workflow(self, workflow: str) -> bool:
+        """Whether a key of this workflow was changed on record."""
+        field = orjson.dumps(cell_fields("workflow", workflow)).decode()[:-1]
+        query = Query(Space.JOURNAL, format.CHANGES, mentions=field, limit=_ENTRIES_PER_PAGE)
+        async for items in self._gateway.pages(query):
+            if any(Change.from_row(item.row).ref.scope == workflow for item in items):
+                return True
+        return False
 
     async def latest(self, actor: str) -> JournalEntry | None:
         """What "undo" means to this actor: undoing again and again walks back in time."""
