@@ -9,14 +9,20 @@ from typing import Any
 
 import click
 
+from tf_memory.times import KEEP, Expiry, parse_ttl
 from tf_memory_console.cli import completion
 from tf_memory_console.cli.parsing import Command
-from tf_memory_console.cli.session import Session
+from tf_memory_console.cli.session import NOTHING_CHANGED, Session
 from tf_memory_console.cli.settings import Settings
 
 
 def _flag(*names: str, help: str) -> click.Option:
     return click.Option(names, is_flag=True, help=help)
+
+
+def _implied(*names: str) -> click.Option:
+    """Accepted, for a script that always gives it, where the command does that anyway."""
+    return click.Option(names, is_flag=True, hidden=True)
 
 
 STORE = click.Option(
@@ -59,6 +65,11 @@ YES = _flag("-y", "--yes", help="Go ahead without asking.")
 REVEAL = _flag("--reveal", help="Show what looks like a secret.")
 JSON = _flag("--json", help="Print one JSON object a line.")
 READ_ONLY = _flag("--read-only", help="Refuse every change.")
+CHANGING = (REASON, LIVE, REVEAL)
+
+ALWAYS_CREATES = _implied("--create")
+ALWAYS_REVEALED = _implied("--reveal")
+UNASKED = _implied("-y", "--yes")
 
 _SHARED = [field.name for field in dataclasses.fields(Settings)]
 
@@ -69,6 +80,7 @@ def command(
     examples: Sequence[str],
     *,
     writing: bool = False,
+    creating: bool = False,
 ) -> Callable[[Callable[..., Any]], Command]:
     """Make a command of a function of a `Session` and its own parameters.
 
@@ -88,8 +100,9 @@ def command(
         def start(session: Session, /, **arguments: Any) -> None:
             shared = {name: arguments.pop(name) for name in _SHARED if name in arguments}
             session.settings = Settings(**shared)
+            session.settings.create |= creating
             if on_store:
-                session.if_interrupted = "Nothing was changed."
+                session.so_far = NOTHING_CHANGED if writing else ""
                 asyncio.run(with_store(session, arguments))
             else:
                 function(session, **arguments)
@@ -99,3 +112,16 @@ def command(
         return declared
 
     return declare
+
+
+def either(alternatives: dict[str, str | None]) -> str | None:
+    """The one of them that was given, if any."""
+    given = [value for value in alternatives.values() if value is not None]
+    if len(given) > 1:
+        raise click.UsageError(f"Give {' or '.join(alternatives)}, not both.")
+    return given[0] if given else None
+
+
+def expiry(ttl: str | None, no_ttl: bool) -> Expiry:
+    either({"a TTL": ttl, "--no-ttl": "" if no_ttl else None})
+    return None if no_ttl else KEEP if ttl is None else parse_ttl(ttl)

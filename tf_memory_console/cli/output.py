@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any, Final, NamedTuple, TextIO
 
@@ -13,6 +14,7 @@ import click
 import orjson
 
 from tf_memory import StoreError
+from tf_memory_console.visible import visible
 
 STYLES: Final[Mapping[str, Mapping[str, Any]]] = {
     "faint": {"dim": True},
@@ -66,6 +68,12 @@ class Output:
         text = self._paint(parts, self.is_terminal)
         self.write(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
 
+    def paragraph(self, text: str, indent: str) -> None:
+        """Wrapped on a terminal, and on one line for grep."""
+        room = None if self.width is None else max(self.width - len(indent) - 1, 20)
+        for line in [text] if room is None else textwrap.wrap(text, room, break_on_hyphens=False):
+            self.line(indent, line)
+
     def json(self, fields: Mapping[str, Any]) -> None:
         try:
             self.json_line(orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE))
@@ -76,7 +84,7 @@ class Output:
             )
 
     def json_line(self, line: bytes) -> None:
-        """JSON lets through characters that terminals obey, and some that readers split lines at."""
+        """JSON allows characters that terminals obey, and some that readers split lines at."""
         if not line.isascii() or b"\x7f" in line:
             line = _escaped(line.decode()).encode()
         self.write(line)
@@ -126,7 +134,8 @@ class Output:
         painted = []
         for part in parts:
             text, style = (part, "") if isinstance(part, str) else part
-            text = _escaped(text)
+            if not text.isprintable():
+                text = visible(text, multiline=True, edges=False)
             coloured = style and terminal and self._colour
             painted.append(click.style(text, **STYLES[style]) if coloured else text)
         return "".join(painted)
@@ -138,15 +147,15 @@ def without_passwords(text: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    if text.isprintable():
-        return text
     return _NOT_PLAIN.sub(lambda c: c[0] if c[0].isprintable() else json.dumps(c[0])[1:-1], text)
 
 
 def _explained(error: OSError) -> Exception:
     if isinstance(error, BrokenPipeError):
         return error
-    return OutputError(f"Cannot write to standard output: {error.strerror}", "It is incomplete.")
+    return OutputError(
+        f"Cannot write to standard output: {error.strerror}", "The output is incomplete."
+    )
 
 
 def _is_terminal(stream: TextIO | None) -> bool:

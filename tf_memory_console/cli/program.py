@@ -18,6 +18,18 @@ NAME = "tf-memory"
 
 _SECTIONS = {
     "Screens": {"console": "screens", "demo": "screens"},
+    "Look": {"tenants": "looking", "ls": "looking", "get": "looking", "doctor": "doctor"},
+    "Change": {
+        "set": "writing",
+        "append": "writing",
+        "incr": "writing",
+        "expire": "removing",
+        "rm": "removing",
+    },
+    "Journal": {"history": "journal", "undo": "journal"},
+    "Retention": {"retention": "retention", "purge": "retention"},
+    "Move": dict.fromkeys(("export", "import", "backup", "restore", "copy"), "transfer"),
+    "Integrate": {"exec": "node", "completion": "shell"},
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 _OWN_OPTIONS = ("-h", "--help", "--version")
@@ -107,6 +119,7 @@ def run(args: Sequence[str], clock: Clock = system_clock) -> int:
         out.abandon()
     except OutputError as error:
         out.abandon()
+        error.hint = f"{error.hint} {session.so_far}"
         session.fail(error)
     except StoreError as error:
         session.fail(error)
@@ -115,7 +128,7 @@ def run(args: Sequence[str], clock: Clock = system_clock) -> int:
         out.note(f"See: {error.ctx.command_path if error.ctx else NAME} --help")
         return Status.REFUSED
     except KeyboardInterrupt:
-        out.note(f"Interrupted. {session.if_interrupted}".strip())
+        out.note(f"Interrupted. {session.so_far}".strip())
         return Status.INTERRUPTED
     except OSError as error:  # click writes help and completions by itself
         out.abandon()
@@ -127,9 +140,9 @@ def run(args: Sequence[str], clock: Clock = system_clock) -> int:
 def _dispatch(args: list[str], session: Session) -> None:
     # Not program.main(), which would end a closed pipe and Ctrl-C with the status of "not found".
     if instruction := os.environ.get("_TF_MEMORY_COMPLETE"):
-        from click.shell_completion import shell_complete
+        from tf_memory_console.cli.commands.shell import complete
 
-        if shell_complete(program, {"obj": session}, NAME, "_TF_MEMORY_COMPLETE", instruction):
+        if not complete(program, session, instruction):
             session.status = Status.REFUSED
         return
     try:

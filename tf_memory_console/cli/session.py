@@ -5,10 +5,14 @@ from collections.abc import AsyncIterator, Iterator
 
 import tf_memory
 from tf_memory import Address, NotFoundError, Operator, Store, StoreError, Tenant
+from tf_memory.masking import mask_key
 from tf_memory.times import Clock
-from tf_memory_console.cli.output import Output, OutputError
+from tf_memory_console.cli.output import Output, OutputError, Styled
 from tf_memory_console.cli.settings import STORE_VARIABLE, Settings
 from tf_memory_console.cli.status import Status, status_of
+from tf_memory_console.cli.wording import Labels
+
+NOTHING_CHANGED = "Nothing was changed."
 
 _FIRST_TENANT = "default"
 
@@ -22,35 +26,76 @@ class Session:
         self.clock = clock
         self.settings = Settings()
         self.status = Status.DONE
-        self.if_interrupted = ""
-        """What to say after Ctrl-C."""
+        self.so_far = ""
+        """What has been changed, to say if the command is cut short."""
         self._can_create = False
+        self._labels: dict[str, Labels] = {}
 
     @contextlib.asynccontextmanager
     async def opened(self, *, writing: bool, can_create: bool = False) -> AsyncIterator[None]:
         """A command that only reads gets a store that cannot write."""
         settings, self._can_create = self.settings, can_create
+        self.out.require_open()
         location = settings.location
         read_only = settings.read_only or not writing
-        self.store = tf_memory.open(location, read_only=read_only, clock=self.clock)
+        store = self.store = tf_memory.open(location, read_only=read_only, clock=self.clock)
         try:
             if read_only or not settings.create:
                 await self._require_store(named=location is not None)
             yield
         finally:
             self.out.status("")
-            await self.store.close()
+            await store.close()
 
     @property
     def operator(self) -> Operator:
         return Operator(self.store, live=self.settings.live)
 
+    @property
+    def reason(self) -> str | None:
+        return self.settings.reason
+
+    def require_writable(self) -> None:
+        """Ahead of long work, which the library would refuse only at its first write."""
+        if self.settings.read_only:
+            raise tf_memory.ReadOnlyError(
+                "The store is open read-only", "Leave out --read-only to change it."
+            )
+
+    def turn_to(self, store: Store) -> None:
+        """From here on, what is said is about this other store."""
+        self.store, self._labels = store, {}
+        self.settings.store = store.location
+
+    async def labels(self, tenant: str) -> Labels:
+        if tenant not in self._labels:
+            names = None
+            with contextlib.suppress(StoreError):  # ids will do; the work itself reports a fault
+                names = (await self.store.tenant(tenant).catalog()).names
+            self._labels[tenant] = Labels(names)
+        return self._labels[tenant]
+
+    def summary(self, text: str) -> None:
+        """What a list amounts to. It is no part of the JSON."""
+        (self.out.note if self.settings.json else self.out.line)(text)
+
+    def aside(self, *parts: str | Styled) -> None:
+        """A remark that only a person at a terminal has a use for."""
+        if self.out.notes_on_terminal and not self.settings.json:
+            self.out.note(*parts)
+
     def worsen(self, status: Status) -> None:
         self.status = max(self.status, status)
 
     def fail(self, error: StoreError) -> None:
-        self.out.error(error)
+        self._tell(error)
         self.worsen(status_of(error))
+
+    def spare(self, error: StoreError) -> None:
+        """One tenant has failed, and the others are still served."""
+        self._tell(error)
+        refused = isinstance(error, tf_memory.HostRunningError | tf_memory.ReadOnlyError)
+        self.worsen(Status.REFUSED if refused else Status.TROUBLE)
 
     @contextlib.contextmanager
     def sparing_others(self) -> Iterator[None]:
@@ -60,10 +105,9 @@ class Session:
         except OutputError:
             raise
         except StoreError as error:
-            self.out.error(error)
-            self.worsen(Status.TROUBLE)
+            self.spare(error)
 
-    async def tenant(self) -> Tenant:
+    async def tenant(self, or_else: str = "") -> Tenant:
         """The tenant that was named, or the only one."""
         typed = self.settings.tenant
         if self.settings.create and typed is not None:
@@ -75,7 +119,7 @@ class Session:
                 return await self.store.find_tenant(typed)
         except tf_memory.InputError as error:
             if typed is None:
-                error.problem += " with -t/--tenant"
+                error.problem += " with -t/--tenant" + (f", or give {or_else}" if or_else else "")
             raise
 
     async def tenants(self) -> list[Tenant]:
@@ -119,6 +163,11 @@ class Session:
         if missing and not found:
             raise next((each for each in missing if "Did you mean" in each.hint), missing[0])
         return found
+
+    def _tell(self, error: StoreError) -> None:
+        if error.key is not None and not self.settings.reveal:
+            error.key = mask_key(error.key)
+        self.out.error(error)
 
     async def _require_store(self, *, named: bool) -> None:
         with self._offering_create():

@@ -1,12 +1,11 @@
 """The commands that open the console. No other module of the command line imports Textual."""
 
 import asyncio
-import sys
 
 import click
 
 from tf_memory import InputError
-from tf_memory_console.cli import completion, options
+from tf_memory_console.cli import completion, options, reading
 from tf_memory_console.cli.options import command
 from tf_memory_console.cli.session import Session
 
@@ -34,7 +33,7 @@ def console_command(session: Session, key: str | None) -> None:
     """Browse and edit a store on a live screen."""
     settings = session.settings
     location, policy = settings.location, settings.config.policy
-    if not _has_terminal():
+    if not reading.is_terminal():
         asyncio.run(_check_names(session))  # a typo is the more useful thing to hear of
         raise _no_terminal()
     from tf_memory_console.tui import run_console
@@ -53,7 +52,7 @@ def console_command(session: Session, key: str | None) -> None:
 @command("demo", [options.READ_ONLY], ["demo"])
 def demo_command(session: Session) -> None:
     """Try the console on a throwaway store with live traffic."""
-    if not _has_terminal():
+    if not reading.is_terminal():
         raise _no_terminal()
     from tf_memory_console.tui import run_demo
 
@@ -63,10 +62,6 @@ def demo_command(session: Session) -> None:
 async def _check_names(session: Session) -> None:
     async with session.opened(writing=False):
         await session.scopes()
-
-
-def _has_terminal() -> bool:
-    return sys.stdin is not None and sys.stdin.isatty()
 
 
 def _no_terminal() -> InputError:

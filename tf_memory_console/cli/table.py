@@ -1,0 +1,107 @@
+"""Aligned rows that stream: the columns are measured a block at a time."""
+
+from collections.abc import Sequence
+from types import TracebackType
+from typing import NamedTuple, Self
+
+from tf_memory_console.cli.output import Output, Styled
+
+_BLOCK_ROWS = 500
+_WIDEST_ALIGNED = 100
+"""A longer cell is shown whole, and does not push the other rows' columns out."""
+_LEAST_ROOM = 12
+_GAP = "  "
+
+
+class Column(NamedTuple):
+    title: str
+    right: bool = False
+    elastic: bool = False
+    """Cut to the room that a terminal has left."""
+
+
+class Table:
+    """On a terminal, a row's `place` is a heading over its group. In a pipe it leads each line."""
+
+    def __init__(self, out: Output, columns: Sequence[Column], places: Sequence[str] = ()) -> None:
+        self._out = out
+        self._columns = [*([] if out.is_terminal else map(Column, places)), *columns]
+        self._rows: list[list[Styled]] = []
+        self._widths: list[int] = []
+        self._place: Sequence[str] | None = None
+
+    def add(self, cells: Sequence[str | Styled], place: Sequence[str] = ()) -> None:
+        if not self._out.is_terminal:
+            cells = [*place, *cells]
+        elif place and place != self._place:
+            self.flush()
+            if self._place is not None:
+                self._out.line()
+            self._out.line(Styled(" › ".join(place), "place"))
+            self._place, self._widths = place, []
+        self._rows.append([Styled(cell) if isinstance(cell, str) else cell for cell in cells])
+        if len(self._rows) >= _BLOCK_ROWS:
+            self.flush()
+
+    def flush(self) -> None:
+        rows, self._rows = self._rows, []
+        if not rows:
+            return
+        if not self._widths:
+            rows.insert(0, [Styled(column.title.upper(), "faint") for column in self._columns])
+            self._widths = [0] * len(self._columns)
+        for at, cells in enumerate(zip(*rows, strict=True)):
+            needed = [w for cell in cells if (w := width_of(cell.text)) <= _WIDEST_ALIGNED]
+            self._widths[at] = max([self._widths[at], *needed])
+        widths = self._fitted()
+        for row in rows:
+            self._print(row, widths)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        if kind is None:
+            self.flush()
+
+    def _fitted(self) -> list[int]:
+        if self._out.width is None:
+            return self._widths
+        excess = sum(self._widths) + len(_GAP) * len(self._widths) - self._out.width
+        return [
+            min(width, max(width - excess, _LEAST_ROOM)) if column.elastic else width
+            for column, width in zip(self._columns, self._widths, strict=True)
+        ]
+
+    def _print(self, row: list[Styled], widths: list[int]) -> None:
+        parts: list[str | Styled] = []
+        owed = ""  # spaces are written only ahead of text, so that no line ends in them
+        for cell, column, width in zip(row, self._columns, widths, strict=True):
+            if column.elastic and self._out.is_terminal:
+                cell = Styled(shortened(cell.text, width), cell.style)
+            padding = " " * (width - width_of(cell.text))
+            if not cell.text:
+                owed += padding + _GAP
+            elif column.right:
+                parts += [owed + padding, cell]
+                owed = _GAP
+            else:
+                parts += [owed, cell]
+                owed = padding + _GAP
+        self._out.line(*parts)
+
+
+def width_of(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def shortened(text: str, width: int) -> str:
+    if width_of(text) <= width:
+        return text
+    from rich.cells import set_cell_size
+
+    return set_cell_size(text, width - 1) + "…"
