@@ -2,15 +2,18 @@
 
 import asyncio
 import enum
+import math
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tf_memory.backends.query import Query, whole_item
 from tf_memory.browsing import Address
-from tf_memory.gateway import BATCH_ROWS, REQUESTS_AT_ONCE, Gateway, all_of, chunks
+from tf_memory.gateway import REQUESTS_AT_ONCE, Gateway, all_of, chunks
 from tf_memory.journal import format
 from tf_memory.rows import Row, Space
 from tf_memory.transfer.staging import KEYS, Look, Pair, Part, StagedTenant
+
+_ROWS_PER_PAGE = 1000
 
 
 class Effect(enum.Enum):
@@ -105,24 +108,23 @@ class Comparison:
         """Note what the target holds, at a cost that follows the source's size, not its own."""
         self.staged.forget(look)
         wanted = self.staged.keys if parts == KEYS else self.staged.journal_rows
-        if self.mirror and parts == KEYS:
-            await self._read_all(look, parts, float("inf"))
-        elif wanted <= BATCH_ROWS or not await self._read_all(look, parts, 2 * wanted):
+        budget = math.inf if self.mirror and parts == KEYS else 2 * wanted
+        if not await self._read_all(look, parts, budget):
             await self._read_each(look, parts)
 
     async def _read_all(self, look: Look, parts: Sequence[Part], budget: float) -> bool:
         """False if the target has more rows than the budget."""
         for space in (Space.WORKFLOWS, Space.RECORDS) if parts == KEYS else (Space.JOURNAL,):
-            async for items in self.gateway.pages(Query(space)):
+            query = Query(space, limit=int(min(budget + 1, _ROWS_PER_PAGE)))
+            async for items in self.gateway.pages(query):
                 self.staged.note(look, items)
                 if (budget := budget - len(items)) < 0:
                     return False
         return True
 
     async def _read_each(self, look: Look, parts: Sequence[Part]) -> None:
-        at_once = REQUESTS_AT_ONCE if self.gateway.backend.remote else 1
         for batch in self.staged.pairs(look, parts):
-            for refs in chunks((pair.ref for pair in batch if pair.seen is None), at_once):
+            for refs in chunks((pair.ref for pair in batch if pair.seen is None), REQUESTS_AT_ONCE):
                 rows = zip(refs, await all_of(map(self.gateway.read, refs)), strict=True)
                 self.staged.note(look, (whole_item(ref, row) for ref, row in rows if row))
 

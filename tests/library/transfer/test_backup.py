@@ -178,6 +178,24 @@ async def test_a_backup_that_fails_leaves_nothing(store, folder, monkeypatch):
     assert not folder.parent.exists()
 
 
+async def test_a_backup_whose_process_died_is_refused(store, sqlite_location, folder):
+    await put(store, numbered(3))
+    script = """
+        import asyncio, os, sys, tf_memory, tf_memory.transfer
+
+        def die_while_reading_back(done, total):
+            if total:
+                os._exit(9)
+
+        store = tf_memory.open(sys.argv[1])
+        asyncio.run(tf_memory.transfer.backup(store, sys.argv[2], progress=die_while_reading_back))
+    """
+    with python(script, sqlite_location, folder) as process:
+        assert process.wait() == 9
+    with pytest.raises(CorruptError, match="unfinished"):
+        await plan_restore(store, folder)
+
+
 async def test_a_backup_is_read_back_before_it_is_done(store, folder):
     def lose_a_write(done, total):
         if done == 2:
