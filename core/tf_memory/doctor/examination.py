@@ -10,6 +10,7 @@ from tf_memory.backends.protocol import Catalog
 from tf_memory.browsing import Entry, View
 from tf_memory.doctor.checks import check, is_orphan
 from tf_memory.doctor.findings import Finding, Kind
+from tf_memory.doctor.flags import flag_in
 from tf_memory.doctor.siblings import Families, family_of
 from tf_memory.errors import StoreError
 from tf_memory.fanout import across
@@ -55,7 +56,8 @@ async def explain(tenant: Tenant, entry: Entry) -> list[Finding]:
     whole = await tenant.entry(entry.workflow, entry.key) if entry.cut else entry
     if whole is None or whole.expired(now):
         return []
-    catalog = Catalog() if whole.workflow is None else await tenant.catalog(runs=True)
+    runs = flag_in(whole.key, whole.text, now) is not None  # a host may have millions
+    catalog = Catalog() if whole.workflow is None else await tenant.catalog(runs=runs)
     findings = await _checked(whole, catalog, now)
     family = family_of(whole.key)
     settled = any(finding.kind in (Kind.STUCK_FLAG, Kind.ORPHANED) for finding in findings)

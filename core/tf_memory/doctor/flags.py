@@ -11,14 +11,12 @@ from tf_memory.times import SECOND, parse_time, to_ms
 from tf_memory.words import vocabulary, words_of
 
 _LONGEST_VALUE = 1000
-_HINT = re.compile(
-    r"lock|mutex|sema|lease|busy|running|ing|progress|flight|stat|phase|active|started"
-)
+_HINT = re.compile(r"lock|mutex|sema|lease|busy|ing|progress|flight|stat|phase")
 
 _LOCKS = vocabulary("lock locks mutex semaphore lease")
 _UNDER_WAY = vocabulary(
-    """busy running processing syncing importing exporting executing working migrating indexing
-    refreshing crawling fetching polling sending uploading inprogress inflight"""
+    """busy running processing syncing importing exporting executing working migrating
+    refreshing crawling fetching sending uploading inprogress inflight"""
 )
 _STATUS = vocabulary("status state phase")
 _WORK = vocabulary(
@@ -26,7 +24,7 @@ _WORK = vocabulary(
     pipeline process processing poll ingest refresh cron execution scrape"""
 )
 _FILLER = vocabulary("is currently current now flag")
-_HOLDING = vocabulary("held acquired taken owner holder by since at id run key token started")
+_HOLDING = vocabulary("held acquired taken owner holder by since at id run token started")
 _ANOTHER_THING = vocabulary(
     """last prev previous count counter total sum max min avg average timeout ttl duration
     seconds secs ms minutes interval limit retries attempts wait waits version config settings
@@ -34,6 +32,9 @@ _ANOTHER_THING = vocabulary(
     cursor offset checkpoint watermark done finished completed complete processed released
     cleared failed alerted notified sent seen warned errors"""
 )
+_SUBJECTS = vocabulary("config settings history log stats metrics errors cursor checkpoint")
+"""Work can be about these: `stats_lock` is a lock, although `lock_stats` is none."""
+_PROGRESS = vocabulary("cursor offset checkpoint page watermark")
 _LOCKED_ON_PURPOSE = vocabulary(
     """user users account accounts customer member login door screen device card price rate
     period month year payroll budget thread topic post vendor caps file package yarn smart"""
@@ -44,7 +45,7 @@ _STATUS_ON = _UNDER_WAY | vocabulary("locked started")
 _OFF = vocabulary(
     """false 0 no n off null none nil undefined idle done free released unlocked open ok ready
     finished complete completed success succeeded failed error stopped cancelled canceled
-    available inactive cleared expired never disabled"""
+    not available inactive cleared expired never disabled"""
 )
 _HOLDERS = vocabulary(
     "run execution owner holder by pid host worker since started acquired locked at ts timestamp"
@@ -92,13 +93,20 @@ def _sort_of(key: str) -> _Sort | None:
         return None
     if len(parts) > 1 and len(parts[0]) == 1 and words[0] in _LOCKS:
         # What follows names the thing that is locked, which can be anything.
-        about_locks = words[1] == "last" or _ANOTHER_THING.issuperset(parts[-1])
-        return None if about_locks and words[-1] not in ("cursor", "metrics") else _Sort.LOCK
-    if not _ANOTHER_THING.isdisjoint(words):
+        last = set(parts[-1]) - _SUBJECTS - {"at"}
+        if parts[-1][0] == "last" or (last and last <= _ANOTHER_THING):
+            return None
+        return _Sort.MARK if words[0] == "lease" else _Sort.LOCK
+    subjects = _SUBJECTS.intersection(parts[-1]) if words[-1] in ("lock", "inprogress") else ()
+    if not _ANOTHER_THING.isdisjoint(set(words).difference(subjects)):
         return None
+    following: list[str] = []
     for part in reversed(parts):
         if sort := _sort_of_part(part, words):
-            return sort
+            # `processing:order:7` marks an order; `processing:page` may hold a position.
+            of_work = any(word.isdigit() or word in _WORK | _HOLDING for word in following)
+            return sort if of_work or not following else _Sort.SWITCH
+        following += part
     if words[-1] in _STATUS and (len(words) == 1 or words[-2] in _WORK):
         return _Sort.STATUS
     if parts[0][-1] in _STATUS and len(words) > 1 and words[-1] in _WORK:
@@ -110,15 +118,14 @@ def _sort_of_part(part: list[str], key: list[str]) -> _Sort | None:
     head = list(part)
     while len(head) > 1 and (head[-1] in _HOLDING or head[-1] in _STATUS):
         head.pop()
+    if part[-1] == "id" and "run" not in part and head[-1] != "lock":
+        return None
     if head[-1] in _LOCKS or head[0] in ("lock", "mutex"):
         meant = not _LOCKED_ON_PURPOSE.isdisjoint(key) and _WORK.isdisjoint(key)
-        return None if meant else _Sort.LOCK if head[-1] in _LOCKS else _Sort.MARK
-    if head[-1] == "locked":
-        return (
-            _Sort.MARK
-            if head == key[: len(head)] == ["locked"] and len(key) == len(part)
-            else _of_work(key)
-        )
+        return None if meant else _Sort.LOCK if head[-1] in _LOCKS - {"lease"} else _Sort.MARK
+    if head[-1] == "locked":  # a locked sync is a flag, and a locked account is a decision
+        alone = head == ["locked"] and key == part
+        return _Sort.MARK if alone or not _WORK.isdisjoint(key) else None
     if head[-1] in _UNDER_WAY:
         if part[-1] == "at":  # when it last happened
             return None
@@ -127,11 +134,6 @@ def _sort_of_part(part: list[str], key: list[str]) -> _Sort | None:
     if head[0] in _UNDER_WAY:
         return _Sort.SWITCH
     return None
-
-
-def _of_work(key: list[str]) -> _Sort | None:
-    """A locked sync is a flag; a locked account is a decision."""
-    return None if _WORK.isdisjoint(key) else _Sort.MARK
 
 
 def _words(name: str) -> list[str]:
@@ -173,6 +175,7 @@ def _flag_in_fields(sort: _Sort, fields: dict[str, Any], now: int) -> Flag | Non
                 said.append(str(value).lower() in _ON)
         elif _ANOTHER_THING.isdisjoint(words) and not _HOLDERS.isdisjoint(words):
             held = held or bool(value)
+            said += [False] * (not value and words[0] in ("owner", "holder", "run"))
         elif not _FLAG_FIELDS.issuperset(words):
             other = True
     is_set = (
@@ -180,7 +183,9 @@ def _flag_in_fields(sort: _Sort, fields: dict[str, Any], now: int) -> Flag | Non
     )
     if not is_set:
         return None
-    return Flag.WITH_DATA if other and sort is not _Sort.LOCK else Flag.ALONE
+    if sort is _Sort.LOCK:  # its holder may describe itself in any fields
+        other = not _PROGRESS.isdisjoint(_words(" ".join(fields)))
+    return Flag.WITH_DATA if other else Flag.ALONE
 
 
 def _is_held(sort: _Sort, status: object) -> bool:

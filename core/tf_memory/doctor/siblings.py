@@ -1,11 +1,11 @@
 """Keys that lack the TTL which the rest of their family has."""
 
 import heapq
-import os
 import re
 import statistics
 from dataclasses import dataclass, field
 from datetime import timedelta
+from itertools import takewhile
 
 from tf_memory.browsing import Entry
 from tf_memory.doctor.findings import Action, Finding, Fix, Kind
@@ -80,7 +80,12 @@ class Families:
     def strays_prefix(self) -> str | None:
         """What every key that lacks its TTL starts with. None if there is no such key."""
         names = [name for name, family in self._families.items() if family.has_strays]
-        return os.path.commonprefix(names).partition("*")[0] if names else None
+        if not names:
+            return None
+        shared = takewhile(
+            lambda pair: pair[0] == pair[1] != "*", zip(min(names), max(names), strict=False)
+        )
+        return "".join(character for character, _ in shared)
 
     def finding(self, entry: Entry) -> Finding | None:
         if entry.row.expires_at is not None or (name := family_of(entry.key)) is None:

@@ -35,7 +35,11 @@ class _Writer:
         self._out: list[str] = []
 
     def write(self) -> str:
-        self._value(0, 0, self._usual_style())
+        style, old = self._usual_style(), self._old
+        if old.end(0) > 2 and old.tokens[0] != self._new.tokens[0]:
+            style = self._style_in(0, old.items(0), style)
+            style = style._replace(line=style.line.rstrip(" \t"))
+        self._value(0, 0, style)
         return "".join([self._old.gaps[0], *self._out, self._old.gaps[-1]])
 
     def _usual_style(self) -> _Style:

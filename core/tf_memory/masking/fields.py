@@ -5,6 +5,7 @@ Nothing is parsed, so that cut, broken and nested JSON are read like any other t
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from tf_memory.masking.names import (
     POSITIONS,
@@ -38,15 +39,18 @@ _OPENING_QUOTE = re.compile(r"""\\{0,63}+["']""")
 _STRUCTURE = re.compile(r"""\\++["']?|["'{}\[\]]""")
 _SCHEME = re.compile(r"(?:bearer|basic|token|digest|bot|apikey) ++")
 _BARE_ITEM = re.compile(r"""[^\s,}\]"'\\]*+""")
+# These signs end a value only before the next name, or where a quotation ends.
+_INNER_SIGN = r"""[&;](?![\w .-]{1,40}+=|[\s"]|\Z)|'(?=\w)"""
 # By where the value stands: in a JSON string or not, and after `=` or to the end of the line.
 _BARE_VALUES = {
-    (True, True): re.compile(r"""(?:[^\s&"\\]|\\[\\/u])*+"""),
+    (True, True): re.compile(rf"""(?:[^\s&;'"\\]|\\[\\/u]|{_INNER_SIGN})*+"""),
     (True, False): re.compile(r"""(?:[^"\\]|\\[\\/u])*+"""),
-    (False, True): re.compile(r"""[^\s&"]*+"""),
+    (False, True): re.compile(rf"""(?:[^\s&;'"]|"(?=\w)|{_INNER_SIGN})*+"""),
     (False, False): re.compile(r"[^\r\n]*+"),
 }
 _ELEMENT_TEXT = re.compile(r"""(?:[^<"\\]|\\[\\/u])*+""")
 _PLAIN_WORDS = re.compile(r"[A-Za-z]{1,15}+(?![\w@#$%^&*+/=-])|\W*+$|\W(?!\w)")
+_WORD = re.compile(r"\w*+")
 _CODE = Name(Kind.PASSWORD, sure=False)
 
 
@@ -58,7 +62,7 @@ def whole_value_secret(key: str, text: str, cut: bool) -> Secret | None:
         return None
     if name.kind is Kind.VAGUE and text.lstrip().startswith("{") and "tokens" not in key.lower():
         return None  # settings, whose fields speak for themselves
-    return Secret(0, len(text), "a credential, by the key's name", name.sure or looks_random(text))
+    return Secret(0, len(text), "a credential, by the key's name", name.is_sure_of(text))
 
 
 def field_secrets(source: Source) -> Iterator[Secret]:
@@ -84,7 +88,7 @@ def field_secrets(source: Source) -> Iterator[Secret]:
         judged = span.end
         if value and (source.is_cut_at(span.end) or is_secret(name, value)):
             hidden = span.end
-            sure = span.sure and (name.sure or looks_random(value))
+            sure = span.sure and name.is_sure_of(value)
             yield span._replace(sure=sure and not _marks_a_place(source, label, start))
 
 
@@ -96,9 +100,12 @@ def _spans(pattern: re.Pattern[str], lower: str) -> Iterator[tuple[int, int, int
 
 
 def _label(text: str, stem: int, end: int, quoted: bool) -> str:
+    start = text.rfind('"', max(stem - _LONGEST_NAME, 0), stem) + 1
+    if quoted and start and text[start:end].isidentifier():
+        return text[start:end]
     before = _ESCAPE.sub(_unescaped, text[max(stem - _LONGEST_NAME, 0) : stem])
-    start = _run(_QUOTED_START if quoted else _BARE_START, before[::-1], 0, len(before))
-    return before[len(before) - start :] + _ESCAPE.sub(_unescaped, text[stem:end])
+    length = _run(_QUOTED_START if quoted else _BARE_START, before[::-1], 0, len(before))
+    return before[len(before) - length :] + _ESCAPE.sub(_unescaped, text[stem:end])
 
 
 def _unescaped(escape: re.Match[str]) -> str:
@@ -145,14 +152,13 @@ def _bare_field(
     # After a colon this may be prose, such as "invalid token: expired", or a key's name.
     assigned = "=" in sign or scheme is not None
     wordy = _PLAIN_WORDS.match(text, start, min(limit, start + _LONGEST_NAME)) is not None
-    if not assigned and name.kind is not Kind.PASSWORD and wordy and not source.cut:
+    prose = wordy and not assigned and name.kind is not Kind.PASSWORD
+    if text.startswith("{{", start) or (
+        prose and not source.is_cut_at(_run(_WORD, text, start, limit))
+    ):
         return None
     whole_line = not assigned and (name.kind is Kind.PASSWORD or "cookie" in label.lower())
     end = _run(_BARE_VALUES[string_end is not None, not whole_line], text, start, limit)
-    if not assigned and name.kind is not Kind.PASSWORD and wordy and end < len(text):
-        return None
-    if text.startswith("{{", start):
-        return None
     return Secret(start, end, what, assigned or (sign != ":" and not wordy))
 
 
@@ -185,10 +191,11 @@ def _run(pattern: re.Pattern[str], text: str, start: int, limit: int) -> int:
     return start if found is None else found.end()
 
 
+@lru_cache(maxsize=256)
 def _describe(label: str) -> str:
     words = words_of(label)[-3:]
     plain = all(word.isalpha() and len(word) < 15 for word in words)
-    return f"a value named “{' '.join(words)}”" if plain else "a value named as a credential"
+    return f"a credential, named “{' '.join(words)}”" if plain else "a credential, by its name"
 
 
 def _marks_a_place(source: Source, label: str, stem: int) -> bool:

@@ -24,6 +24,11 @@ class Name(NamedTuple):
     kind: Kind
     sure: bool
     """Whether the name says so by itself, as `db_password` does and `secret_plan` does not."""
+    doubted: bool = False
+    """Whether it could as well name an id, a lock or a cursor, which look random too."""
+
+    def is_sure_of(self, value: str) -> bool:
+        return not self.doubted and (self.sure or looks_random(value))
 
 
 _NOUNS = {
@@ -39,9 +44,11 @@ _NOUNS = {
 _ONLY_AS_LAST_WORD = vocabulary("auth tokens pass pin otp pwd cookie cookies")
 _GRANTING = vocabulary("access refresh auth oauth api bearer bot id session personal private")
 _SECRET_KEYS = vocabulary(
-    """api secret private priv access signing encryption master auth client app license licence
-    account subscription service ssh hmac aes jwt admin shared deploy webhook role openai
-    anthropic stripe sendgrid mailgun"""
+    """api secret private priv access signing encryption master auth ssh hmac aes jwt admin deploy
+    secretaccess openai anthropic stripe sendgrid mailgun"""
+)
+_DOUBTFUL_KEYS = vocabulary(
+    "client app license licence account subscription service shared webhook role session"
 )
 _LOGINS = vocabulary("db database smtp mail email ftp sftp admin user root redis mysql pg proxy")
 _RUN_TOGETHER = re.compile(
@@ -62,7 +69,7 @@ _ABOUT = vocabulary(
     """count counts counter total totals limit limits budget usage used cost costs price prices
     spend balance supply length len size type types kind name names label id ids uuid arn ref
     path file dir url uri endpoint hash hashed digest fingerprint checksum sha expiry expires
-    expired expiration exp ttl lifetime age at on date time timestamp ts sent changed updated
+    expired expiration exp ttl lifetime age at on date time timestamp ts sent change changed updated
     created issued rotated rotation refreshed refresh reset required enabled disabled valid
     invalid verified set policy rules strength hint attempts failures failed errors error status
     state version index bucket rate scope scopes prefix suffix last method mode provider source
@@ -71,7 +78,7 @@ _ABOUT = vocabulary(
 )
 
 _NOTHING = re.compile(
-    r"""true|false|null|none|undefined|nil|yes|no|\{\s*+\}|\[\s*+\]|[*•]*+|x{3,}+|\[?redacted\]?
+    r"""true|false|null|none|undefined|nil|yes|no|\d\d?|\{\s*+\}|\[\s*+\]|[*•]*+|x{3,}+|\[?redacted\]?
     |<[\w -]++>|\$\{[^{}]*+\}|\{\{[^{}]*+\}\}|(?-i:\$[A-Z_]++)|(?:secret|vault|env):[\w:/.-]++
     |\d{4}-\d\d-\d\d(?:[T ][\d:.]++(?:Z|[-+][\d:]++)?)?""",
     re.VERBOSE | re.IGNORECASE,
@@ -102,7 +109,13 @@ def judge_name(name: str) -> Name | None:
                 return None
             if part[index] == "token" and not index and before[:1] in (["cursor"], ["lock"]):
                 return None
-            return Name(kind, sure=not rest and kind is not Kind.VAGUE)
+            previous = before[-1] if before else ""
+            doubted = (
+                parts[0] in (["cursor"], ["lock"])
+                or (part[index] == "token" and previous in POSITIONS)
+                or (part[index] in ("key", "keys") and previous in _DOUBTFUL_KEYS)
+            )
+            return Name(kind, not rest and kind is not Kind.VAGUE, doubted)
     return None
 
 
@@ -123,7 +136,7 @@ def looks_random(value: str) -> bool:
 
 
 def _words(name: str) -> list[str]:
-    words = []
+    words: list[str] = []
     for word in words_of(name):
         joined = _RUN_TOGETHER.fullmatch(word)
         words += filter(None, joined.groups()) if joined else [word]
@@ -134,11 +147,13 @@ def _kind(word: str, before: str, *, last: bool) -> Kind | None:
     if word in _ONLY_AS_LAST_WORD and not last:
         return None
     if word in ("key", "keys"):
-        return Kind.TOKEN if before in _SECRET_KEYS or before == "secretaccess" else None
-    if word in ("token", "tokens"):
+        if before in _DOUBTFUL_KEYS:
+            return Kind.VAGUE
+        return Kind.TOKEN if before in _SECRET_KEYS else None
+    if word in ("token", "tokens", "pass"):
         if before in _NOT_A_GRANT or before.endswith("page"):
             return None
-        if before in _GRANTING:
+        if before in _GRANTING and word != "pass":
             return Kind.TOKEN
     if (
         word in ("pin", "otp")
