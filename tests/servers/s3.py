@@ -8,6 +8,7 @@ import uuid
 
 import pytest
 
+from tests.servers import radosgw
 from tests.support import ROOT, require
 
 KEY, SECRET, REGION = "dummy", "dummy-secret", "us-east-1"
@@ -77,3 +78,19 @@ def moto_server():
 @pytest.fixture
 def s3_location(moto_server, _own_environment, monkeypatch):
     return moto_server.new_location(monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def radosgw_server(tmp_path_factory):
+    _require_packages("obstore", "boto3")
+    require(radosgw.installed(), "Ceph (Debian's radosgw, ceph-mon and ceph-osd)")
+    run = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        run = run.parent
+    with radosgw.shared(run / "radosgw", KEY, SECRET) as endpoint:
+        yield _server(endpoint)
+
+
+@pytest.fixture
+def radosgw_location(radosgw_server, _own_environment, monkeypatch):
+    return radosgw_server.new_location(monkeypatch)

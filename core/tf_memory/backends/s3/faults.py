@@ -23,7 +23,10 @@ from tf_memory.errors import (
 
 _STATUS = re.compile(r"status code: (\d{3})")
 _CODE = re.compile(r"<Code>([\w.]{1,64})</Code>")
-_CREDENTIAL_SERVICE = re.compile(r"/latest/(api/token|meta-data)|169\.254\.170\.|://sts\.")
+# The addresses of EC2's, ECS's and EKS's credential services. obstore redacts that of STS.
+_CREDENTIAL_SERVICE = re.compile(
+    r"performing \w+ (REDACTED|http://[^/]+/latest/(api|meta-data)/|http://169\.254\.170\.)"
+)
 _BAD_CREDENTIALS = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken"}
 _WRONG_REGION = {
     "PermanentRedirect",
@@ -47,7 +50,7 @@ class Fault(Exception):
         text, _, debug = str(error).partition("\n\nDebug source:")
         if isinstance(error, InvalidPathError):
             return cls(200, "InvalidPath")
-        if _CREDENTIAL_SERVICE.search(text.partition(" - ")[0]):
+        if _CREDENTIAL_SERVICE.search(text):
             return cls(401, "NoCredentials", sent=False)
         if status := _STATUS.search(text):
             code = _CODE.search(text)
@@ -66,7 +69,8 @@ class Fault(Exception):
         """Whether the same request may work a moment later."""
         if self.status is None:
             return self.code != "Certificate"
-        return self.status in (408, 429, 500, 502, 503, 504) or self.code == "RequestTimeout"
+        passing_codes = ("RequestTimeout", "NoCredentials")
+        return self.status in (408, 429, 500, 502, 503, 504) or self.code in passing_codes
 
     @property
     def in_doubt(self) -> bool:

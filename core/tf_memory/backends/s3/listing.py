@@ -72,8 +72,10 @@ class Listing:
                 if stem != (stem := names.stem(found.listed.name, folder)):
                     held.append([])
                 held[-1].append(found)
-            yield held[:-1]  # the last may go on in the next page
-            held = held[-1:]
+            # A run of cut names may go on in the next page.
+            whole = len(held) - bool(held and held[-1][0].ref is None)
+            yield held[:whole]
+            held = held[whole:]
         yield held
 
     async def runs_backwards(self, folder: str, low: str, high: str) -> AsyncIterator[list[Run]]:

@@ -1,18 +1,19 @@
 """Where the store is and how to reach it: the URL, and the `AWS_*` variables."""
 
+import ipaddress
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Final, NamedTuple
+from urllib.parse import urlsplit
 
 from tf_memory.errors import InputError, TooLargeError, quoted
 
 MAX_PREFIX_BYTES: Final = 250  # with three names of ours, within S3's 1,024
 
 _BUCKET = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,254}")
-_ENDPOINT = re.compile(
-    r"https?://([\w.-]+|\[[0-9a-f:.]+\])(:(?P<port>\d{1,5}))?(/[\w./~-]*)?", re.A | re.I
-)
+_ENDPOINT = re.compile(r"https?://([\w.-]+|\[[0-9a-f:.]+\])(:\d+)?(/[\w./~-]*)?", re.A | re.I)
+_REGION = re.compile(r"[\w:-]*", re.A)
 _HEADER_VALUE = re.compile(r"[!-~]*")
 _FORM = "Write it as s3://bucket/prefix."
 
@@ -77,21 +78,18 @@ class Settings:
         name = next((name for name in _ENDPOINTS if name in self._variables), None)
         if name is None:
             return None
-        url = _ENDPOINT.fullmatch(self._variables[name])
-        if url is None or int(url["port"] or 0) > 65535:
+        url = self._variables[name]
+        if not _is_address(url):
             raise InputError(
                 f"{name} is not the address of a server",
                 "Write it as https://host:port, with no user or password, or unset it.",
             )
-        if url[0].lower().startswith("http:") and not self._allows_http():
+        if url.lower().startswith("http:") and not self._allows_http():
             raise InputError(
-                f"{url[0]} is not encrypted",
+                f"{url} is not encrypted",
                 "Use https://, or set AWS_ALLOW_HTTP=true if the network is trusted.",
             )
-        return url[0]
-
-    def has_keys(self) -> bool:
-        return bool(self._variables.get("AWS_ACCESS_KEY_ID"))
+        return url
 
     def store_config(self) -> dict[str, Any]:
         config = {"conditional_put": "etag"}
@@ -105,11 +103,13 @@ class Settings:
                         "Set it again without that.",
                     )
                 config[option] = self._variables[name]
-        if self.has_keys() != ("secret_access_key" in config):
+        if not _REGION.fullmatch(config.get("region", "")):
+            raise InputError("AWS_REGION is not the name of a region", "Give one like eu-west-1.")
+        if self._has_keys() != ("secret_access_key" in config):
             raise InputError(
                 "Only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set", "Set both."
             )
-        if self._variables.get("AWS_PROFILE") and not self.has_keys():
+        if self._variables.get("AWS_PROFILE") and not self._has_keys():
             # Going on would act as the machine's role, and not as the profile that was asked for.
             raise InputError(
                 "AWS_PROFILE is set, but profiles are not read",
@@ -130,5 +130,19 @@ class Settings:
                 raise InputError(problem, "Give a file of PEM certificates.") from None
         return options
 
+    def _has_keys(self) -> bool:
+        return bool(self._variables.get("AWS_ACCESS_KEY_ID"))
+
     def _allows_http(self) -> bool:
         return self._variables.get("AWS_ALLOW_HTTP", "").lower() in ("1", "true", "on", "yes", "y")
+
+
+def _is_address(url: str) -> bool:
+    """obstore panics, and prints a trace, on an address that it cannot parse."""
+    try:
+        parts = urlsplit(url)
+        if (parts.hostname or "").rstrip(".").rpartition(".")[2].isdigit():
+            ipaddress.ip_address(parts.hostname or "")
+        return bool(_ENDPOINT.fullmatch(url)) and parts.port != 0
+    except ValueError:
+        return False

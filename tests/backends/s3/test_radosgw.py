@@ -1,0 +1,41 @@
+"""The contract on a real server, whose conditional writes differ from Amazon's in detail."""
+
+import asyncio
+
+import pytest
+
+import tf_memory
+from tf_memory.testing import Contract
+
+
+class TestContract(Contract):
+    @pytest.fixture
+    def location(self, radosgw_location):
+        return radosgw_location
+
+
+async def test_racing_stores_lose_nothing(radosgw_location):
+    async def race():
+        async with tf_memory.open(radosgw_location, timeout=60) as store:
+            memory = store.tenant("acme").workflow("sync")
+            counted = [await memory.increment("n") for _ in range(40)]
+            won = [n for n in range(10) if (await memory.set(f"f{n}", 1, if_absent=True)).changed]
+            return counted, won
+
+    results = await asyncio.gather(*(race() for _ in range(4)))
+    assert sorted(n for counted, _ in results for n in counted) == list(range(1, 161))
+    assert sorted(n for _, won in results for n in won) == list(range(10))
+
+
+async def test_a_wrong_secret_is_named(radosgw_location, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "FAKE-wrong")
+    async with tf_memory.open(radosgw_location) as store:
+        with pytest.raises(tf_memory.UnreachableError, match="refuses the credentials") as caught:
+            await store.tenant("acme").storage.get("k")
+    assert "FAKE" not in str(caught.value)
+
+
+async def test_a_missing_bucket_is_no_miss(radosgw_location):
+    async with tf_memory.open("s3://no-such-bucket/state") as store:
+        with pytest.raises(tf_memory.NotFoundError, match="no bucket 'no-such-bucket'"):
+            await store.tenant("acme").storage.get("k")
