@@ -34,7 +34,8 @@ _SECRET_NAME = (
 )
 _SECRET_KEY = re.compile(rf"(?:{_SECRET_NAME})(?![a-z])", re.IGNORECASE)
 _SECRET_IN_URL = re.compile(rf"(?:{_SECRET_NAME})(?:_id)?\s*=", re.IGNORECASE)
-_FIT_TO_PRINT = re.compile(r"[\w .,+-]{0,80}:?")
+_FIT_TO_PRINT = re.compile(r"[\w .,+*-]{0,80}:?")
+_CATCH_ALLS = ("default", "defaults", "all", "other", "keep")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _USE_ENVIRONMENT = "Remove it, and use the environment: PGPASSWORD or ~/.pgpass, or AWS_*."
 _RULE_FORMS = "Write an age such as 30d, permanent, {versions: 10} or {keep: 30d, age_field: NAME}."
@@ -157,7 +158,7 @@ class _Reader:
                     raise self._error(rule, "Unknown namespace", hint)
             if namespace.casefold() in _CATCH_ALLS or re.search(r"[*?\s]", namespace):
                 hint = "Name each namespace exactly. If this is one, add custom: true to its rule."
-                raise self._error(rule, "A rule covers one namespace, and there is none", hint)
+                raise self._error(rule, "Patterns and catch-all rules are not supported", hint)
         try:
             setting = self._combined(rule, parts)
         except InputError:

@@ -113,6 +113,8 @@ def test_only_the_default_file_may_be_missing(load, tmp_path, monkeypatch):
         (rules("'sessions:': 1d"), "'sessions'"),
         (rules("'trigger:last': 1d"), "without a colon"),
         (rules("exec: 1d\n    exec: 2d"), "Duplicate key at storage.retention.exec"),
+        (rules("report-*: permanent"), "Patterns"),
+        (rules("default: permanent"), "catch-all"),
         (rules("exec: 30"), "'30' has no unit at storage.retention.exec.*30d"),
         (rules("exec: 30x"), "'30x' is not an age at storage.retention.exec"),
         *(

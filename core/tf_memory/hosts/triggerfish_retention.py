@@ -27,6 +27,7 @@ _RAW_ID = re.compile(r"[\w.:@-]{1,200}")
 # outlasts its messages, a lineage record its indexes, and a taint level its session.
 _COUNTER, _RECORD, _TAINT = 1, 2, 3
 
+_CONVERSATIONS_HELD = 100_000
 _MOST_STAYING = PREFIX_ROWS - BATCH_ROWS - 1
 """With a batch of due messages, this many that stay are all that one commit can read."""
 
@@ -217,6 +218,14 @@ def _messages_of(key: str) -> str:
 
 
 async def _conversation(prefix: str, facts: "Facts", keep: int) -> _Conversation:
+    """A session's counter, record and taint all ask this, far apart in key order."""
+    talk = facts.notes.get((prefix, keep)) or await _read_conversation(prefix, facts, keep)
+    if len(facts.notes) < _CONVERSATIONS_HELD:
+        facts.notes[prefix, keep] = talk
+    return talk
+
+
+async def _read_conversation(prefix: str, facts: "Facts", keep: int) -> _Conversation:
     """Reads back until a message is younger than `keep`: numbers need not follow the clock."""
     rule = facts.policy.rule("conv")
     dating = rule if isinstance(rule, Age) else Age(keep)

@@ -80,7 +80,9 @@ def _searchable_text(row: Row) -> tuple[str, str] | None:
     if not is_unicode(row.value):
         return None
     try:
-        record = json.loads(row.value)  # unlike orjson, it takes the half pairs that JS writes
+        # Unlike orjson, it takes the half pairs that JS writes. `int` refuses NaN, as JS does:
+        # one such search row would make every search that finds it throw.
+        record = json.loads(row.value, parse_constant=int)
     except (ValueError, RecursionError):
         return None
     if not isinstance(record, dict) or record.get("expired"):

@@ -3,7 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Container, Coroutine, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -28,6 +28,8 @@ class Facts(ABC):
     def __init__(self, policy: Policy, as_of: int) -> None:
         self.policy = policy
         self.as_of = as_of
+        self.notes: dict[Any, Any] = {}
+        """For a rule to remember small findings in. It keeps their number bounded."""
         self._answers: dict[str, Any] = {}
 
     @abstractmethod
@@ -82,9 +84,10 @@ class StoredFacts(Facts):
 class CommitFacts(Facts):
     """From the rows that a commit has read. Nothing here waits."""
 
-    def __init__(self, rows: Rows, policy: Policy, as_of: int) -> None:
+    def __init__(self, rows: Rows, scanned: Container[str], policy: Policy, as_of: int) -> None:
         super().__init__(policy, as_of)
         self._rows = rows
+        self._scanned = scanned
 
     async def read(self, key: str) -> Row | None:
         ref = Ref(Space.RECORDS, key)
@@ -94,6 +97,8 @@ class CommitFacts(Facts):
 
     async def page(self, prefix: str, after: Item | None = None, *, values: bool = True) -> Page:
         found = [(ref, self._rows[ref]) for ref in reversed(self.under(prefix))]
+        if len(found) >= PREFIX_ROWS and prefix in self._scanned:
+            raise Doubt("it depends on more records than a commit reads")
         return Page([Item(ref, row, 0) for ref, row in found if row is not None], False)
 
     def under(self, prefix: str) -> list[Ref]:
@@ -102,9 +107,6 @@ class CommitFacts(Facts):
         while end < len(self._keys) and self._keys[end].startswith(prefix):
             end += 1
         return [Ref(Space.RECORDS, key) for key in self._keys[start:end]]
-
-    def saw_all(self, prefix: str) -> bool:
-        return len(self.under(prefix)) < PREFIX_ROWS
 
     def judge_at_once(self, key: str, value: Cell) -> Status:
         judging: Coroutine[Any, Any, Status] = self.judge(key, value)

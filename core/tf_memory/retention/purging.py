@@ -81,7 +81,7 @@ class _Purge:
             if rows + more_rows > BATCH_ROWS or size + more_size > PAGE_BYTES:
                 await self._remove(waiting)
                 waiting, rows, size = [], 0, 0
-            waiting.append(Group(heads, members))
+            waiting += [Group(heads, members)] if members else []
             rows, size = rows + more_rows, size + more_size
         await self._remove(waiting)
         await self._change.finish()

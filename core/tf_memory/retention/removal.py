@@ -8,7 +8,7 @@ from tf_memory.retention.facts import CommitFacts
 from tf_memory.retention.planning import Planned
 from tf_memory.retention.policy import Policy
 from tf_memory.retention.status import State
-from tf_memory.rows import Ref, Rows, Space
+from tf_memory.rows import Ref, Row, Rows, Space
 
 Outcomes: TypeAlias = dict[Ref, bool | None]
 """True if a row was removed, False if it was gone already, None if it has to stay."""
@@ -25,7 +25,7 @@ class Group(NamedTuple):
 
 def removal(groups: Sequence[Group], policy: Policy, as_of: int) -> Operation[Outcomes]:
     def decide(rows: Rows, now: int) -> Decision[Outcomes]:
-        facts = CommitFacts(rows, policy, as_of)
+        facts = CommitFacts(rows, scans, policy, as_of)
         outcomes: Outcomes = {}
         for group in groups:
             going = _going(group, rows, facts)
@@ -39,8 +39,9 @@ def removal(groups: Sequence[Group], policy: Policy, as_of: int) -> Operation[Ou
         *(head.ref for group in groups for head in group.heads),
         *(Ref(Space.RECORDS, key) for member in members for key in member.links.reads),
     ]
-    prefixes = (Ref(Space.RECORDS, prefix) for member in members for prefix in member.links.scans)
-    return Operation(list(dict.fromkeys(refs)), decide, list(dict.fromkeys(prefixes)))
+    scans = {prefix for member in members for prefix in member.links.scans}
+    prefixes = [Ref(Space.RECORDS, prefix) for prefix in sorted(scans)]
+    return Operation(list(dict.fromkeys(refs)), decide, prefixes)
 
 
 def _going(group: Group, rows: Rows, facts: CommitFacts) -> set[Ref]:
@@ -50,19 +51,17 @@ def _going(group: Group, rows: Rows, facts: CommitFacts) -> set[Ref]:
     for member in sorted(group.members, key=lambda member: member.links.rank):
         if (row := rows[member.ref]) is None:
             continue
-        if member.matches(row) and _still_due(member, rows, facts, going):
+        if member.matches(row) and _still_due(member, row, rows, facts, going):
             going.add(member.ref)
         elif member.links.rank:
             return set()
     return going
 
 
-def _still_due(member: Planned, rows: Rows, facts: CommitFacts, going: set[Ref]) -> bool:
-    links, row = member.links, rows[member.ref]
+def _still_due(member: Planned, row: Row, rows: Rows, facts: CommitFacts, going: set[Ref]) -> bool:
+    links = member.links
     if not links.reads and not links.scans:
         return True  # its status rests on its own row, which is unchanged
-    if row is None or not all(map(facts.saw_all, links.scans)):
-        return False
     if links.outlasts and any(rows[r] and r not in going for r in facts.under(links.outlasts)):
         return False
     return facts.judge_at_once(member.ref.key, row.value).state is State.DUE

@@ -36,7 +36,7 @@ UNLINKED: Final = Links()
 
 
 class Status(NamedTuple):
-    """It holds names of fields and times, and nothing else from a key or a value."""
+    """Its `rule` and `reason` name fields and times, and nothing else of a key or a value."""
 
     state: State
     rule: str

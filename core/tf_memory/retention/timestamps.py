@@ -98,9 +98,9 @@ def latest(document: object, fields: Iterable[tuple[str, Path]]) -> Dated | None
         raise Doubt("the value is not a JSON object")
     newest = None
     for field, path in fields:
-        if document.get(path[0]) is None:
+        if (top := document.get(path[0])) is None:
             continue
-        for value in _values(document, path, required=False):
+        for value in (top,) if len(path) == 1 else _values(top, path[1:], required=False):
             if (ms := instant(value)) is None:
                 raise Doubt(f"{field} is not a readable time")
             if newest is None or ms > newest.ms:

@@ -205,6 +205,13 @@ async def test_what_a_commit_could_not_check_again_is_not_called_due(store, tena
     assert (report.applied, report.skipped) == (2, 0)
 
 
+async def test_too_many_pointers_hold_only_the_counter(store, tenant):
+    pointers = {f"session-id:{number}": "other" for number in range(1000)}
+    await put(tenant, whole_session("s", 99) | pointers)
+    assert (await purge(store)).skipped == 0
+    assert await keys(tenant) == {"conv-session:s", *pointers}
+
+
 async def test_a_wake_up_beyond_what_a_commit_reads_is_not_missed(store, tenant):
     await put(tenant, session("s", 99))
     many = talk("s", *[99] * 1100, 0)

@@ -134,7 +134,9 @@ _JSON = st.recursive(
 
 @given(st.sampled_from(Policy().namespaces), _TIMES, _JSON)
 def test_no_key_or_value_crashes_a_rule(namespace, rest, document):
-    status = CommitFacts({}, Policy(), NOW).judge_at_once(f"{namespace}:{rest}", text_of(document))
+    status = CommitFacts({}, (), Policy(), NOW).judge_at_once(
+        f"{namespace}:{rest}", text_of(document)
+    )
     assert status.rule
     assert status.reason
 
