@@ -8,10 +8,12 @@ import os
 import unicodedata
 from typing import IO, Any
 
+from tf_memory.browsing import View
 from tf_memory.bulk import Progress
 from tf_memory.errors import InputError, quoted
 from tf_memory.limits import MAX_LINE_LENGTH
 from tf_memory.store import Store
+from tf_memory.tenant import Tenant
 from tf_memory.transfer import routing
 from tf_memory.transfer.files import explained, on_line, read_lines
 from tf_memory.transfer.plan import Job, Meter, Plan
@@ -55,7 +57,22 @@ async def plan_import(
         raise
     plan.notes += await _lookalikes(store, set(routes.values()))
     await plan.compare(routes, progress)
+    created = {target for target, tally in plan.tenants.items() if tally.create}
+    for staged, target in routes.items():
+        if target in created:
+            await _refuse_workflow_names(plan, staged, store.tenant(target))
     return plan
+
+
+async def _refuse_workflow_names(plan: Plan, staged: str, target: Tenant) -> None:
+    """Keys filed under a workflow's name would be out of that workflow's sight."""
+    names = (await target.catalog()).names or {}
+    for id, name in names.items():
+        number = None if name in names else plan.staging.tenant(staged).first_line(name)
+        if number is not None and not await target.page(View(name), limit=1):
+            problem = f"{quoted(name)} is the name of a workflow, not its id"
+            error = InputError(problem, f"Write {quoted(id)}.").at(target.name)
+            raise on_line(error, number, plan.source)
 
 
 async def _lookalikes(store: Store, targets: set[str]) -> list[str]:

@@ -109,6 +109,11 @@ class StagedTenant:
         else:
             self.keys += 1
 
+    def first_line(self, workflow: str) -> int | None:
+        sql = "SELECT min(line) FROM wanted WHERE tenant = ? AND part = ? AND owner = ?"
+        line: int | None = self._run(sql, self._place(Ref(workflow, ""))[:3]).fetchone()[0]
+        return line
+
     def drop_journal_entry(self, key: str) -> None:
         """Leave out an entry, with every row that belongs to it."""
         sql = "DELETE FROM wanted WHERE tenant = ? AND part = ? AND owner = ?"

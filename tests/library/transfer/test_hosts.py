@@ -101,6 +101,14 @@ async def test_a_copy_says_that_workflow_names_stay_behind(store, other, tmp_pat
     assert "names" in note
 
 
+async def test_a_workflows_name_is_not_taken_for_its_id(store, tmp_path):
+    await put(store, numbered(1))
+    path = tmp_path / "tenants" / "acme.db"
+    sql(path, "CREATE TABLE workflows AS SELECT 'sync' AS id, 'Order sync' AS name, 1 AS enabled")
+    with pytest.raises(tf_memory.InputError, match=r"line 2 .*name of a workflow.*Write 'sync'"):
+        await planned(store, line() + line(workflow="Order sync"))
+
+
 async def test_the_triggerfish_sample_is_restored_with_its_search_rows(
     sample_triggerfish, tmp_path
 ):
