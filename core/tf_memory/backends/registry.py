@@ -10,6 +10,7 @@ from tf_memory.errors import InputError, UnsupportedError, quoted, suggest
 ENTRY_POINT_GROUP = "tf_memory.backends"
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
+_MISTYPED_POSTGRES = re.compile(r"""^[\s"']*(jdbc:)?postgres(ql)?:|(^|\s)password ?=""", re.I)
 _SQLITE = "tf_memory.backends.sqlite.backend:SqliteBackend"
 _POSTGRES = "tf_memory.backends.postgres.backend:PostgresBackend"
 _BUILT_IN = {
@@ -28,6 +29,11 @@ def create_backend(location: str | os.PathLike[str], options: Options) -> Backen
             f"{quoted(location)} is not a location", "Give a SQLite file, a folder or a URL."
         )
     scheme = _SCHEME.match(text)
+    if not scheme and _MISTYPED_POSTGRES.search(text):  # as a path, its password would be shown
+        raise InputError(
+            "The location looks like a PostgreSQL address, but is not a URL",
+            "Write it as postgresql://USER@HOST:PORT/DATABASE, with nothing in front.",
+        )
     try:
         factory = pkgutil.resolve_name(_find(scheme[1].lower()) if scheme else _SQLITE)
     except ModuleNotFoundError as error:
