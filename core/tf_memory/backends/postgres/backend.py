@@ -22,6 +22,12 @@ _VERSION = """
     WHERE NOT pg_is_in_recovery()
         AND NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')"""
 
+# Several URLs can lead to one store, and one URL to several, by way of the environment.
+_IDENTITY = """
+    SELECT pg_postmaster_start_time(), current_database(), coalesce(
+        (SELECT relnamespace FROM pg_class WHERE oid = to_regclass('tfm_rows')),
+        (SELECT oid FROM pg_namespace WHERE nspname = current_schema()))"""
+
 
 class PostgresBackend(Backend):
     remote = True
@@ -112,6 +118,10 @@ class PostgresBackend(Backend):
 
     async def catalog(self, tenant: str, *, runs: bool = False) -> Catalog:
         return Catalog(writable=await self._pool.run(schema.may_write))
+
+    async def identity(self, tenant: str) -> Hashable:
+        found = await self._pool.run(lambda link: link.fetch_quickly(_IDENTITY))
+        return *found[0], tenant
 
     async def close(self) -> None:
         if "_pool" in vars(self):

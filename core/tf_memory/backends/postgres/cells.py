@@ -51,9 +51,10 @@ def stamp(row: Row | None) -> bytes:
     if row is None:
         return b""
     value, updated_at, expires_at = row
-    parts = hashlib.sha256(to_bytes(value)).digest() + (b"\0" if isinstance(value, str) else b"\1")
+    parts = b"\0" if isinstance(value, str) else b"\1"
     if updated_at is not None:
         parts += b"u" + updated_at.to_bytes(8, signed=True)
     if expires_at is not None:
         parts += b"e" + expires_at.to_bytes(8, signed=True)
-    return parts
+    data = to_bytes(value)
+    return parts + (b"v" + data if len(data) <= 1000 else b"h" + hashlib.sha256(data).digest())

@@ -112,6 +112,8 @@ class Link:
 
     async def recover(self) -> bool:
         """See a cancelled statement stop, and end the transaction. If that fails, hang up."""
+        if self.db.is_closed():
+            return False
         recovered = False
         try:
             async with asyncio.timeout(QUICK_SECONDS):
@@ -119,7 +121,7 @@ class Link:
                 if self.db.is_in_transaction():  # it was BEGIN that was cancelled
                     await self.db.execute("ROLLBACK")
             recovered = True
-        except (*FAULTS, AttributeError):  # a terminated connection has lost its protocol
+        except FAULTS:
             pass
         finally:
             if not recovered:

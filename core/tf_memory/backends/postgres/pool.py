@@ -14,7 +14,7 @@ import asyncpg
 
 from tf_memory.backends.postgres import faults
 from tf_memory.backends.postgres.link import QUICK_SECONDS, Connection, Link
-from tf_memory.backends.postgres.target import Target
+from tf_memory.backends.postgres.target import Target, driver_url
 from tf_memory.errors import BusyError, ClosedError, StoreError, UnreachableError
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ class Pool:
         self._target = target
         self._timeout = timeout
         self._patience = max(timeout, _LEAST_PATIENCE_SECONDS)
-        self._urls = deque(target.urls)
+        self._routes = deque(target.routes)
         self._idle: list[Link] = []
         self._links: set[Link] = set()
         self._free = target.pool_size
@@ -125,7 +125,7 @@ class Pool:
         """Put the connection in order or close it. Gives whether another try could succeed."""
         was_careful, link.careful = link.careful, True
         alive = await link.recover()
-        demoted = isinstance(error, asyncpg.ReadOnlySQLTransactionError) and len(self._urls) > 1
+        demoted = isinstance(error, asyncpg.ReadOnlySQLTransactionError) and len(self._routes) > 1
         if demoted or not alive:  # the other connections are no better
             link.db.terminate()
             self._drop_idle()
@@ -140,9 +140,9 @@ class Pool:
         """A server that we have known may be restarting. Any other fails at once."""
         started = time.monotonic()
         deadline = started + (self._timeout if wait and self.opened else 0)
-        hosts_left = len(self._urls)
+        hosts_left = len(self._routes)
         while not self._closed:
-            url = self._urls[0]
+            route = self._routes[0]
             try:
                 db = await self._connect(started + self._patience - time.monotonic())
             except Exception as error:
@@ -150,8 +150,8 @@ class Pool:
                 again = faults.may_pass(error) and time.monotonic() + _RECONNECT_SECONDS < deadline
                 if isinstance(error, TimeoutError):
                     # The driver moves on from a host that refuses, but not from a silent one.
-                    if self._urls[0] == url:
-                        self._urls.rotate(-1)
+                    if self._routes[0] is route:
+                        self._routes.rotate(-1)
                     again = (hosts_left := hosts_left - 1) > 0
             else:
                 if self._closed:
@@ -169,9 +169,9 @@ class Pool:
         raise _closed()
 
     async def _connect(self, seconds_left: float = float("inf")) -> Connection:
-        share = min(self._patience / len(self._urls), max(seconds_left, QUICK_SECONDS))
+        share = min(self._patience / len(self._routes), max(seconds_left, QUICK_SECONDS))
         return await asyncpg.connect(
-            self._urls[0],
+            driver_url(self._routes[0]),
             timeout=self._target.connect_timeout or share,
             max_cached_statement_lifetime=0,
         )

@@ -24,12 +24,20 @@ CREATE TABLE tfm_rows (
 CREATE INDEX tfm_rows_expiring ON tfm_rows (tenant, space, workflow, head, expires_at)
     WHERE expires_at IS NOT NULL;
 
--- Stands for all that a row holds, so that a precondition need not carry the old value.
+-- Stands for all that a row holds. A short value is quicker to send than to hash.
 CREATE FUNCTION tfm_stamp(value bytea, is_blob boolean, updated_at bigint, expires_at bigint)
 RETURNS bytea LANGUAGE sql IMMUTABLE AS $$
-    SELECT sha256(value) || boolsend(is_blob)
+    SELECT boolsend(is_blob)
         || coalesce('u'::bytea || int8send(updated_at), '')
         || coalesce('e'::bytea || int8send(expires_at), '')
+        || CASE WHEN length(value) <= 1000 THEN 'v'::bytea || value
+            ELSE 'h'::bytea || sha256(value) END
+$$;
+
+-- lock_timeout counts for each lock anew, so it is cut to what is left.
+CREATE FUNCTION tfm_wait_until(deadline timestamptz) RETURNS text LANGUAGE sql AS $$
+    SELECT set_config('lock_timeout', greatest(
+        1, extract(epoch FROM deadline - clock_timestamp()) * 1000)::integer::text, true)
 $$;
 
 -- Advisory locks, because a row lock does not cover an absent key. With no key_locks it takes
@@ -40,17 +48,19 @@ DECLARE
     deadline timestamptz := clock_timestamp() + wait_ms * interval '1 ms';
     key_lock integer;
 BEGIN
+    -- As the write will, which may not wait for it: behind CREATE INDEX, for one.
+    LOCK TABLE ONLY tfm_rows IN ROW EXCLUSIVE MODE;
+    PERFORM tfm_wait_until(deadline);
     IF cardinality(key_locks) = 0 THEN
         PERFORM pg_advisory_xact_lock(x'74666d0100000000'::bigint + tenant_lock);
     ELSE
         PERFORM pg_advisory_xact_lock_shared(x'74666d0100000000'::bigint + tenant_lock);
     END IF;
     FOREACH key_lock IN ARRAY key_locks LOOP
-        -- lock_timeout counts for each lock anew.
-        PERFORM set_config('lock_timeout', greatest(
-            1, extract(epoch FROM deadline - clock_timestamp()) * 1000)::integer::text, true);
+        PERFORM tfm_wait_until(deadline);
         PERFORM pg_advisory_xact_lock(tenant_lock, key_lock);
     END LOOP;
+    PERFORM tfm_wait_until(deadline);
 END $$;
 
 -- The same locks, if they are free: the tenant's, and one key's unless key_lock is null. At a

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlencode
 
+from tf_memory.backends.postgres import passfile
 from tf_memory.errors import InputError, UnsupportedError, quoted, suggest
 
 _POOL_SIZE = 10
@@ -43,8 +44,8 @@ _HOST = re.compile(r"(?:\[([\w:.%]+)\]|([\w.%-]*))(?::([0-9]{1,5}))?")
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    urls: tuple[str, ...] = field(repr=False)
-    """For the driver. Each has all the hosts, and starts with another."""
+    routes: list[dict[str, str]] = field(repr=False)
+    """Settings for the driver. Each has all the hosts, and starts with another."""
     connect_timeout: int | None
     pool_size: int
 
@@ -52,7 +53,7 @@ class Target:
 def parse(url: str) -> tuple[str, dict[str, str]]:
     """The URL without its passwords, and the settings that it holds."""
     parts = _URL.fullmatch(url.strip())
-    if parts is None or not url.strip().isprintable():
+    if parts is None or not url.strip().isprintable() or "%00" in url:
         raise _malformed()
     scheme, login, hosts, path, query = parts.groups("")
     user, _, password = login.partition(":")
@@ -78,11 +79,13 @@ def parse(url: str) -> tuple[str, dict[str, str]]:
         if name not in _SECRETS:
             shown.append(pair)
     location = f"{scheme}://{user and user + '@'}{hosts}{path}{'?' * bool(shown)}{'&'.join(shown)}"
+    if "password=" in location.lower():  # after a wrong separator
+        raise _malformed()
     return location, {name: unquote(value) for name, value in settings.items() if value}
 
 
 def resolve(given: dict[str, str]) -> Target:
-    """Fill in what the URL leaves out. The driver does so itself for `PGSSL*` and `.pgpass`."""
+    """Fill in what the URL leaves out. The driver does so itself for `PGSSL*`."""
     inherited = {name: text for name, var in _VARIABLES.items() if (text := os.environ.get(var))}
     service = given.get("service") or inherited.get("service")
     settings = {"application_name": "tf-memory", **inherited, **_service(service), **given}
@@ -99,12 +102,21 @@ def resolve(given: dict[str, str]) -> Target:
     pool_size = _number("pool_size", settings.pop("pool_size", str(_POOL_SIZE)), 2, 1000)
     places = _places(settings)
     turns = [places[first:] + places[:first] for first in range(len(places))]
-    lists = [{"host": ",".join(turn)} for turn in turns] or [{}]
-    urls = (f"postgresql://?{urlencode(settings | hosts, errors='replace')}" for hosts in lists)
-    return Target(tuple(urls), timeout or None, pool_size)
+    routes = [
+        settings | {"host": ",".join(h for h, _ in turn), "port": ",".join(p for _, p in turn)}
+        for turn in turns
+    ]
+    return Target(routes, timeout or None, pool_size)
 
 
-def _places(settings: dict[str, str]) -> list[str]:
+def driver_url(route: dict[str, str]) -> str:
+    """For one connection: the password file may have been renewed since the last."""
+    if "password" not in route and (password := passfile.password_for(route)):
+        route = route | {"password": password}
+    return f"postgresql://?{urlencode(route, errors='replace')}"
+
+
+def _places(settings: dict[str, str]) -> list[tuple[str, str]]:
     """Take the hosts and ports out of the settings. With no host the driver has defaults."""
     named = settings.pop("host", "")
     hosts = (settings.pop("hostaddr", "") or named).split(",")
@@ -112,19 +124,11 @@ def _places(settings: dict[str, str]) -> list[str]:
     if not any(ports):
         ports = os.environ.get("PGPORT", "").split(",")
     numbers = [_number("port", port or "5432", 1, 65_535) for port in ports]
-    if hosts == [""]:
-        settings["port"] = str(numbers[0])
-        return []
-    if len(numbers) not in (1, len(hosts)) or not all(hosts):
+    if len(numbers) not in (1, len(hosts)) or (len(hosts) > 1 and not all(hosts)):
         raise InputError("The PostgreSQL hosts and ports do not pair up", "Give each host a port.")
     numbers *= len(hosts) // len(numbers)
-    return [_place(host, port) for host, port in zip(hosts, numbers, strict=True)]
-
-
-def _place(host: str, port: int) -> str:
-    if host.startswith("/"):
-        return f"{host}/.s.PGSQL.{port}"
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    hosts = [f"[{host}]" if ":" in host and host[0] not in "[/" else host for host in hosts]
+    return list(zip(hosts, map(str, numbers), strict=True))
 
 
 def _service(name: str | None) -> dict[str, str]:

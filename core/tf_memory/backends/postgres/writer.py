@@ -89,7 +89,7 @@ class Writer:
     async def _under_locks(self, link: Link) -> bool:
         commit, wait = self._commit, self._wait()
         try:
-            await link.begin(wait, "READ COMMITTED READ WRITE", _UNDER_LOCK)
+            await link.begin(wait, settings=_UNDER_LOCK)
             locks = self._tenant_lock, self._key_locks, milliseconds(wait)
             await link.fetch("SELECT tfm_lock($1, $2, $3)", *locks)
             rows = await reads.for_update(link, self._tenant, commit.refs, commit.prefixes)
