@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from tf_memory.browsing import Address, Entry
+from tf_memory.browsing import Address, Entry, namespace_of
 from tf_memory.errors import quoted
 from tf_memory.gateway import chunks
 from tf_memory.hosts import triggerfish
-from tf_memory.hosts.triggerfish_cautions import CAUTIONS
+from tf_memory.hosts.triggerfish_cautions import CAUTIONS, SAFE_WHEN_DUE
 from tf_memory.masking import mask_key
 from tf_memory.tenant import Tenant
 
@@ -32,16 +32,19 @@ class _Keys:
 
 
 async def cautions(
-    tenant: Tenant, addresses: Iterable[Address | Entry], *, deleting: bool
+    tenant: Tenant, addresses: Iterable[Address | Entry], *, deleting: bool, purging: bool = False
 ) -> list[str]:
     """A sentence for each kind of key concerned. Addresses of other tenants are passed over.
 
+    `purging` is for a purge's plan: it leaves out the dangers that the rules have excluded.
     There are none for a SQLite file that is not Triggerfish's. On a server that cannot be known.
     """
     concerned: dict[str, _Keys] = {}
     for some in chunks(addresses, _KEYS_PER_TURN):
         for address in some:
             is_ours = address.tenant == tenant.name and address.workflow is None
+            if purging and namespace_of(address.key) in SAFE_WHEN_DUE:
+                continue
             if is_ours and (text := _text(address.key, deleting)):
                 concerned.setdefault(text, _Keys()).add(address.key)
         await asyncio.sleep(0)

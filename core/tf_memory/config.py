@@ -35,6 +35,8 @@ _SECRET_NAME = (
 _SECRET_KEY = re.compile(rf"(?:{_SECRET_NAME})(?![a-z])", re.IGNORECASE)
 _SECRET_IN_URL = re.compile(rf"(?:{_SECRET_NAME})(?:_id)?\s*=", re.IGNORECASE)
 _FIT_TO_PRINT = re.compile(r"[\w .,+*-]{0,80}:?")
+# What PyYAML quotes in an error is the file's own text, unless it is a token's name or one mark.
+_QUOTED_TEXT = re.compile(r""" ['"](?!(?:<[a-z ]+>|\\t|\W)'(?:$|[ ,])).*""")
 _CATCH_ALLS = ("default", "defaults", "all", "other", "keep")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _USE_ENVIRONMENT = "Remove it, and use the environment: PGPASSWORD or ~/.pgpass, or AWS_*."
@@ -79,12 +81,7 @@ def _compose(data: bytes, file: Path) -> yaml.Node | None:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        # What PyYAML quotes is the file's own text, unless it is a token's name or a mark.
-        said = re.sub(
-            r"""(['"])(?!(?:<[a-z ]+>|\\t|[-:,?\[\]{}])\1(?:$|[ ,]))(?<= .).*""",
-            "…",
-            error.problem or "",
-        )
+        said = _QUOTED_TEXT.sub(" …", error.problem or "")
         problem = f"{file}{place} is not valid YAML: {said}"
     except yaml.YAMLError:
         problem = f"{file} is not UTF-8 text, or has a control character in it"

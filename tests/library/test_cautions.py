@@ -56,6 +56,12 @@ async def test_other_keys_and_other_tenants_have_none(host, store):
     assert await cautions(store.tenant("acme"), others, deleting=True) == []
 
 
+async def test_a_purge_is_not_warned_of_what_its_rules_exclude(host):
+    due = map(record, ["conv-session:s", "lineage:1", "sessions:s", "cron-history:job"])
+    (sentence,) = await cautions(host, due, deleting=True, purging=True)
+    assert sentence.startswith("'cron-history:job'")
+
+
 async def test_a_large_selection_gives_one_short_sentence_a_kind(host):
     many = (record(f"{kind}:{n}") for n in range(5000) for kind in ("cron", "team"))
     jobs, _ = await cautions(host, many, deleting=True)

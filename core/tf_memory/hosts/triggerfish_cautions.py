@@ -116,3 +116,9 @@ CAUTIONS: Final = (
     ),
 )
 """The first that matches a key applies."""
+
+SAFE_WHEN_DUE: Final = {
+    *("sessions", "taint", "conv-session", "cron", "notifications"),
+    *("lineage", "lineage-session", "lineage-hash", "lineage-fwd"),
+}
+"""Namespaces whose rules never make a record due while its caution holds."""

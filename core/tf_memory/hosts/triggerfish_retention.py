@@ -211,6 +211,8 @@ class _Conversation(NamedTuple):
     newest: int | None
     undated: bool
     staying: int
+    read: int
+    unfinished: bool
 
 
 def _messages_of(key: str) -> str:
@@ -229,7 +231,7 @@ async def _read_conversation(prefix: str, facts: "Facts", keep: int) -> _Convers
     """Reads back until a message is younger than `keep`: numbers need not follow the clock."""
     rule = facts.policy.rule("conv")
     dating = rule if isinstance(rule, Age) else Age(keep)
-    newest, undated, staying = None, False, 0
+    newest, undated, staying, read = None, False, 0, 0
     after: Item | None = None
     while True:
         page = await facts.page(prefix, after)
@@ -242,8 +244,10 @@ async def _read_conversation(prefix: str, facts: "Facts", keep: int) -> _Convers
             undated = undated or not is_unicode(ref.key)
             newest = ms if newest is None else max(newest, ms)
             staying += dating is not rule or facts.as_of <= ms + dating.keep
-        if not page.more or undated or (newest is not None and facts.as_of <= newest + keep):
-            return _Conversation(newest, undated, staying)
+        read += len(page.items)
+        settled = not page.more or undated or (newest is not None and facts.as_of <= newest + keep)
+        if settled or read >= facts.depth:
+            return _Conversation(newest, undated, staying, read, not settled)
         after = page.items[-1]
 
 
@@ -252,6 +256,8 @@ def _unless_unverifiable(status: Status, talk: _Conversation) -> Status:
         raise Doubt("a message of the session has no readable time")
     if talk.staying > _MOST_STAYING and status.state is State.DUE:
         raise Doubt(f"over {_MOST_STAYING} messages of the session stay, too many to check again")
+    if talk.unfinished:
+        return status._replace(basis=f"going by its last {talk.read:,} messages, {status.basis}")
     return status
 
 

@@ -1,6 +1,7 @@
 """What rules may look up. The same rules run on the live store and inside a purge's commit."""
 
 import asyncio
+import math
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Awaitable, Callable, Container, Coroutine, Sequence
@@ -28,6 +29,8 @@ class Facts(ABC):
     def __init__(self, policy: Policy, as_of: int) -> None:
         self.policy = policy
         self.as_of = as_of
+        self.depth = math.inf
+        """How far back to read a conversation that stays due. Only for display may it be finite."""
         self.notes: dict[Any, Any] = {}
         """For a rule to remember small findings in. It keeps their number bounded."""
         self._answers: dict[str, Any] = {}

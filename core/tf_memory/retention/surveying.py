@@ -22,6 +22,7 @@ Instant: TypeAlias = datetime | int | None
 """An aware datetime, epoch milliseconds, or None for now."""
 
 _NAMESPACES_NAMED = 200
+_DEPTH_FOR_A_PAGE = 10_000
 
 
 @dataclass(slots=True)
@@ -150,6 +151,7 @@ async def statuses(
 ) -> list[Status]:
     """One for each entry, in order. A cut entry is read again; a workflow's key goes by its TTL."""
     facts = StoredFacts(tenant.gateway, policy, _resolved(tenant, as_of))
+    facts.depth = _DEPTH_FOR_A_PAGE
 
     async def status(entry: Entry) -> Status:
         row: Row | None = entry.row

@@ -4,9 +4,19 @@ import json
 from datetime import timedelta
 
 import tf_memory
-from tests.library.retention.records import DEFAULT, NOW, ago, judged, lineage, put, whole_session
+from tests.library.retention.records import (
+    DEFAULT,
+    NOW,
+    ago,
+    judged,
+    lineage,
+    message,
+    put,
+    whole_session,
+)
 from tests.support import copy_shared
 from tf_memory import Space, View, retention
+from tf_memory.retention import surveying
 from tf_memory.times import DAY, to_datetime
 
 
@@ -77,6 +87,14 @@ async def test_a_live_sessions_status_reads_only_its_last_messages(tenant, monke
     entry = await tenant.entry(None, "sessions:main")
     assert (await retention.statuses(tenant, [entry], DEFAULT))[0].state == "kept"
     assert len(read) <= 20
+
+
+async def test_a_page_says_when_it_did_not_read_a_whole_conversation(tenant, monkeypatch):
+    monkeypatch.setattr(surveying, "_DEPTH_FOR_A_PAGE", 20)
+    await put(tenant, whole_session("s", *[99] * 30) | message("s", 0, 1))
+    (status,) = await retention.statuses(tenant, [await tenant.entry(None, "sessions:s")], DEFAULT)
+    assert status.reason.startswith("going by its last 20 messages, ")
+    assert (await judged(tenant))["sessions:s"].state == "kept"
 
 
 async def test_records_can_be_narrowed_to_a_namespace_and_a_state(tenant):
