@@ -210,6 +210,13 @@ async def test_a_refused_row_spares_the_calls_that_shared_its_commit(memory, adm
     assert (await memory.list()).keys == ("a", "c", "first")
 
 
+async def test_a_commit_too_large_for_the_server_is_refused_unsent(store):
+    rows = dict.fromkeys([Ref(Space.RECORDS, str(n)) for n in range(200)], Row("x" * 6_000_000))
+    with pytest.raises(tf_memory.TooLargeError, match="Split"):
+        await plant(store, rows)
+    assert await store.tenants() == []
+
+
 def test_guesses_forget_the_oldest_rows_and_large_ones():
     known = guesses.Guesses()
     refs = [Ref("w", str(n)) for n in range(1000)]

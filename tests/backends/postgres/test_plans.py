@@ -47,6 +47,7 @@ async def check(db, statement, most_rows, most_blocks=float("inf")):
     nodes = await plan_of(db, statement)
     scans = [node for node in nodes if "Relation Name" in node]
     assert {node["Node Type"] for node in scans} <= {"Index Scan", "Index Only Scan"}, statement
+    assert most_rows > 1000 or not any(node["Parallel Aware"] for node in nodes), statement
     rows = sum(
         (node["Actual Rows"] + node.get("Rows Removed by Filter", 0)) * node["Actual Loops"]
         for node in scans

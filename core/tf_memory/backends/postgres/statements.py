@@ -9,7 +9,10 @@ from tf_memory.rows import Space, to_bytes
 # Statistics know nothing of a tenant that was just filled, and a cached plan nothing of its size.
 # A plan that took it for small would sort a million rows for each page, so these leave no choice.
 BY_INDEX = "SET LOCAL jit = off; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off"
-IN_INDEX_ORDER = f"{BY_INDEX}; SET LOCAL enable_sort = off; SET LOCAL enable_incremental_sort = on"
+IN_INDEX_ORDER = (
+    f"{BY_INDEX}; SET LOCAL enable_sort = off; SET LOCAL enable_incremental_sort = on;"
+    " SET LOCAL max_parallel_workers_per_gather = 0"  # starting them takes longer than a page
+)
 
 _RANKS = {
     Order.UPDATED: "coalesce(updated_at, 0)",

@@ -12,10 +12,13 @@ from tf_memory.backends.postgres.guesses import Guesses
 from tf_memory.backends.postgres.link import Link, milliseconds
 from tf_memory.backends.postgres.statements import IN_INDEX_ORDER
 from tf_memory.backends.protocol import Commit, Options
-from tf_memory.rows import Ref, Rows, to_bytes
+from tf_memory.errors import TooLargeError
+from tf_memory.rows import Ref, Rows, size_of, to_bytes
 
 _MOST_KEY_LOCKS = 64
 """The default of `max_locks_per_transaction`. A larger commit locks its tenant instead."""
+_MOST_BYTES = 800_000_000
+"""The server hangs up on a message of 1 GiB. This leaves room for the keys."""
 _TRIES_WITHOUT_LOCKS = 2
 _RETRY_SECONDS = (0.005, 0.05)
 _BYTES_PER_SECOND, _ROWS_PER_SECOND = 500_000, 1000
@@ -119,7 +122,11 @@ class Writer:
             sql, size = _COMMIT_ONE, len(row.value) if row else 0
             arguments = *common, *self._key_locks, *address(ref), stamp(seen[ref]), *cells(ref, row)
         else:
-            sql, size = _COMMIT, sum(len(row.value) for row in writes.values() if row)
+            sql, size = _COMMIT, sum(size_of(row.value) for row in writes.values() if row)
+            if size > _MOST_BYTES:
+                raise TooLargeError(
+                    f"One commit to PostgreSQL can write {_MOST_BYTES:,} bytes", "Split it."
+                )
             addresses = zip(*map(address, refs), strict=True)
             stamps = [stamp(seen[ref]) if ref in seen else None for ref in refs]
             contents = zip(*map(cells, writes, writes.values()), strict=True)
