@@ -45,7 +45,10 @@ def is_orphan(workflow: str | None, catalog: Catalog) -> bool:
 
 def _secret(entry: Entry) -> Finding | None:
     text = entry.text
-    if found := [secret for secret in secrets(entry.key, text) if secret.sure]:
+    hidden = secrets(entry.key, text)
+    if hidden and hidden[0][:2] == (0, len(text)) and not hidden[0].sure:
+        hidden = secrets("", text)  # the key's name is no proof, but what it hides may be
+    if found := [secret for secret in hidden if secret.sure]:
         first = found[0]
         where = "It holds"
         alone = first.start <= 1 and first.end >= len(text.rstrip()) - 1

@@ -19,6 +19,7 @@ _TTLS_SAMPLED = 15
 _MOST_FAMILIES = 20_000
 
 _HAS_DIGIT = re.compile(r"[0-9]")
+_HAS_AN_ID = re.compile(r"[0-9]{3}")
 _ID_TO_THE_END = re.compile(r"(?<![^_.-])[^_.0-9-]*+[0-9].*|(?<=[A-Za-z]{3})[0-9]++$", re.DOTALL)
 _ABOUT_THE_FAMILY = vocabulary(
     """count counter total sum last latest cursor offset checkpoint index config settings meta
@@ -33,7 +34,8 @@ def family_of(key: str) -> str | None:
     if not parents:
         found = _ID_TO_THE_END.search(key)
         return None if found is None or not found.start() else f"{key[: found.start()]}*"
-    stem = [parents[0], *("*" if _HAS_DIGIT.search(part) else part for part in parents[1:])]
+    root = "*" if _HAS_AN_ID.search(parents[0]) else parents[0]  # but `s3` and `v2` are names
+    stem = [root, *("*" if _HAS_DIGIT.search(part) else part for part in parents[1:])]
     if _HAS_DIGIT.search(leaf):
         leaf = "*"
     elif "*" not in stem:

@@ -17,6 +17,7 @@ _Place: TypeAlias = tuple[tuple[str, ...], str]
 """The names of the fields that a mask is inside, and the mask with its number."""
 
 _MASKS = re.compile(r"(••++(?:\[[0-9]++\])?)")
+_MASK_IN_A_NAME = re.compile(r"••++(?:\[[0-9]++\])*+")
 _ESCAPED_BULLET = "\\u2022"
 _HOW_TO_MEND = "Put it back as it was, replace all of it, or reveal the value and edit that."
 
@@ -82,7 +83,7 @@ class Draft:
         if not self.is_json or "••" not in text:
             return [((), mask) for mask in _MASKS.findall(text)]
         return [
-            (tuple(_MASKS.sub(MASK, name) for name in names), mask)
+            (tuple(_MASK_IN_A_NAME.sub(MASK, name) for name in names), mask)
             for names, token in Document(text).fields_of("••")
             for mask in _MASKS.findall(token)
         ]

@@ -19,7 +19,7 @@ _ONLY_BRACKETS = bytes.maketrans(b"{}", b"[]"), bytes(set(range(256)) - set(b"[]
 _MOST_INDENTATION = 200_000_000
 _PLAINER = {
     "Expecting value": "a value is missing or misspelled",
-    "Expecting property name": "a field name in double quotes is missing",
+    "Expecting property name": "a field name in double quotes is missing, or a comma is left over",
     "Expecting ','": "a comma or a closing bracket is missing",
     "Expecting ':'": "a colon is missing",
     "Extra data": "there is more text after the end of the value",

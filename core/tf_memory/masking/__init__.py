@@ -64,7 +64,7 @@ def replace_secrets(text: str, found: Iterable[Secret], masks: Iterable[str]) ->
 def _merged(found: Iterable[Secret]) -> list[Secret]:
     merged: list[Secret] = []
     for secret in sorted(found, key=lambda s: (s.start, -s.end, not s.quote)):
-        if not merged or secret.start >= merged[-1].end:
+        if not merged or secret.start > merged[-1].end:
             merged.append(secret)
             continue
         last = merged[-1]

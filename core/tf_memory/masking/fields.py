@@ -30,6 +30,7 @@ _AFTER_STEM = rf"""(?:
 _FIELDS = {stem: re.compile(stem + _AFTER_STEM, re.VERBOSE) for stem in (*STEMS, "code")}
 _FIELDS["\\u00"] = re.compile(_ESCAPED_LETTER + _AFTER_STEM, re.VERBOSE)
 _ANY_STEM = re.compile("|".join(STEMS))
+_ANY_FIELD = re.compile("|".join(map(re.escape, _FIELDS)))
 # These two read backwards from the stem.
 _QUOTED_START = re.compile(r"""[^"'\n]*""")
 _BARE_START = re.compile(r"[\w.-]*(?: [A-Za-z]+)?")
@@ -67,6 +68,8 @@ def whole_value_secret(key: str, text: str, cut: bool) -> Secret | None:
 
 def field_secrets(source: Source) -> Iterator[Secret]:
     pairing = _is_pairing(source.key)
+    if len(source.text) < _LONGEST_NAME and not _ANY_FIELD.search(source.lower):
+        return
     fields = [
         field
         for stem, pattern in _FIELDS.items()

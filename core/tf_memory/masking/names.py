@@ -28,7 +28,9 @@ class Name(NamedTuple):
     """Whether it could as well name an id, a lock or a cursor, which look random too."""
 
     def is_sure_of(self, value: str) -> bool:
-        return not self.doubted and (self.sure or looks_random(value))
+        return not self.doubted and (
+            self.sure or bool(_ONE_TOKEN.fullmatch(value) and looks_random(value))
+        )
 
 
 _NOUNS = {
@@ -70,12 +72,14 @@ _ABOUT = vocabulary(
     spend balance supply length len size type types kind name names label id ids uuid arn ref
     path file dir url uri endpoint hash hashed digest fingerprint checksum sha expiry expires
     expired expiration exp ttl lifetime age at on date time timestamp ts sent change changed updated
-    created issued rotated rotation refreshed refresh reset required enabled disabled valid
+    created issued rotated rotation refreshed required enabled disabled valid
     invalid verified set policy rules strength hint attempts failures failed errors error status
     state version index bucket rate scope scopes prefix suffix last method mode provider source
     env var field symbol address decimals santa lock cursor check checked scan alert alerted
     warning notified reminder consent banner stats metrics estimate owner description"""
 )
+_OCCASIONS = vocabulary("refresh access reset")
+"""`token:refresh` may hold that token, or the time of the last refresh."""
 
 _NOTHING = re.compile(
     r"""true|false|null|none|undefined|nil|yes|no|\d\d?|\{\s*+\}|\[\s*+\]|[*•]*+|x{3,}+|\[?redacted\]?
@@ -84,7 +88,8 @@ _NOTHING = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _QUANTITY = re.compile(r"-?\d{1,7}(?:\.\d++)?")
-_LONG_RUN = re.compile(r"[\w+/=:.-]{12,}+")
+_LONG_RUN = re.compile(r"[A-Za-z0-9]{8,}+")
+_ONE_TOKEN = re.compile(r'"?[\w+/=:.~-]++"?')
 _DIGIT, _LETTER = re.compile(r"[0-9]"), re.compile(r"[A-Za-z]")
 _LONGEST_PLACEHOLDER = 200
 
@@ -109,6 +114,8 @@ def judge_name(name: str) -> Name | None:
                 return None
             if part[index] == "token" and not index and before[:1] in (["cursor"], ["lock"]):
                 return None
+            if after and after[-1] in _OCCASIONS:
+                kind = Kind.VAGUE
             previous = before[-1] if before else ""
             doubted = (
                 parts[0] in (["cursor"], ["lock"])
@@ -130,8 +137,7 @@ def is_secret(name: Name, value: str) -> bool:
 
 def looks_random(value: str) -> bool:
     return any(
-        _DIGIT.search(run[0]) and _LETTER.search(run[0]) and not _NOTHING.fullmatch(run[0])
-        for run in _LONG_RUN.finditer(value)
+        _DIGIT.search(run[0]) and _LETTER.search(run[0]) for run in _LONG_RUN.finditer(value)
     )
 
 

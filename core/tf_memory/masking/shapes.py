@@ -51,6 +51,7 @@ def _is_password(text: str) -> bool:
 _ALNUM, _DOTTED = "[A-Za-z0-9]", r"[\w.-]"
 _BASE64 = r"(?:[\w+/=.~-]|\\/)"
 _PATH = r"((?:[\w/-]|\\/)++)"
+_LONG_ENOUGH = re.compile(".{24}").match
 _SHAPES = [
     *_token("an AWS access key", "AKIA ASIA", "[A-Z0-9]{16}$", _ALNUM),
     *_token("a Google API key", "AIza", ".{30}"),
@@ -76,8 +77,8 @@ _SHAPES = [
         re.compile(r"(?=.{6})[^0-9]*+[0-9]|.{20}").match,
     ),
     *_after("a Basic login", "Basic", rf" ++({_BASE64}++)", looks_random),
-    *_after("a Slack webhook", "hooks.slack.com", rf"\\?/services\\?/{_PATH}", looks_random),
-    *_after("a Discord webhook", "discord.com", rf"\\?/api\\?/webhooks\\?/{_PATH}", looks_random),
+    *_after("a Slack webhook", "hooks.slack.com", rf"\\?/services\\?/{_PATH}", _LONG_ENOUGH),
+    *_after("a Discord webhook", "discord.com", rf"\\?/api\\?/webhooks\\?/{_PATH}", _LONG_ENOUGH),
     *_after("a URL's signature", "sig= Signature=", r"([\w%+/=-]++)", looks_random),
     *_after("a password", "--password", r""" ++([^\s"'\\-][^\s"\\]*+)""", _is_password),
     _Shape(

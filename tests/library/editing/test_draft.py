@@ -225,6 +225,7 @@ def test_a_mask_is_not_put_back_into_broken_json():
         f"X card {MASK}4242 • password=FAKE",
         json.dumps({"X": f"{MASK}4242", "token": "FAKE"}),
         json.dumps({"a": json.dumps({"secret": {"a": "FAKE"}, "password": 123, "X": 1})}),
+        json.dumps({"AKIA" + "FAKE" * 4 + "[1]": {"token": "FAKE"}, "X": 1}),
         f"X {'AKIA' + 'FAKE' * 4}[1]",
         json.dumps({"AKIA" + "FAKE" * 4: {"token": "FAKE"}, "X": 1}),
     ],

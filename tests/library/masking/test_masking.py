@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support import sql
 from tf_memory import Address, InputError, Operator
+from tf_memory.editing import Draft
 from tf_memory.masking import MASK, mask, mask_key, secrets
 
 FAKE = "FAKE0" * 8
@@ -58,6 +59,9 @@ def test_a_harmless_name_hides_nothing(name):
         ("has_password", "false"),
         ("bad_password:user7", "3"),
         ("role_key", "admin"),
+        ("tokens", '{"input":1200,"model":"model-4o-2026-08-06"}'),
+        ("audit:2026-12-30T06:00:00Z:hook_secret_access", '{"session":"0bf42b58"}'),
+        ("token_refresh", "1798614000000"),
         ("token", ""),
         ("token", "null"),
         ("usage:token:2026-12", "18234"),
@@ -101,6 +105,8 @@ def test_a_well_known_token_is_hidden_wherever_it_stands(token):
         "curl -H 'Authorization: Bearer <>' example.com",
         "Authorization: Basic <>",
         "X-Api-Key: <>",
+        "https://hooks.slack.com/" + "services/<>",
+        "https://files.example.com/a?sv=1&sig=<>&se=2",
         "mysql --password <> app",
         "<login><password>FAKE</password></login>".replace("FAKE", "<>"),
         "{'password': '<>', 'n': 1}",
@@ -202,6 +208,13 @@ def test_any_text_gives_ordered_spans(key, text, cut):
 def test_json_stays_json_and_its_secret_field_is_hidden(document, indent):
     text = json.dumps([document, {"password": "needle"}, 7], indent=indent)
     assert json.loads(mask("note", text).text)[1:] == [{"password": MASK}, 7]
+
+
+@given(NOISE | DOCUMENTS.map(json.dumps))
+def test_whatever_is_masked_can_be_put_back(text):
+    stored = f"[777,{text}]"
+    draft = Draft("note", stored)
+    assert draft.result(draft.text.replace("777", "888", 1)) == f"[888,{text}]"
 
 
 @pytest.mark.parametrize(
