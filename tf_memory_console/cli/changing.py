@@ -1,6 +1,7 @@
 """What every change shares: cautions, the question, progress, the report and the way back."""
 
 import contextlib
+import os
 import shlex
 import sys
 import time
@@ -12,6 +13,7 @@ from tf_memory_console.cli import reading, wording
 from tf_memory_console.cli.fields import address_fields
 from tf_memory_console.cli.output import Styled
 from tf_memory_console.cli.session import NOTHING_CHANGED, Session
+from tf_memory_console.cli.settings import STORE_VARIABLE
 from tf_memory_console.cli.status import Status
 
 NO_WAY_BACK = "No copy is kept: this cannot be undone."
@@ -78,7 +80,8 @@ async def tell_receipt(
     say = session.aside if aside else session.out.line
     place = (await session.labels(address.tenant)).address(address, reveal=session.settings.reveal)
     if id is None:
-        say(f"{place} is {'not there' if after is None else 'so already'}. {NOTHING_CHANGED}")
+        rest = NOTHING_CHANGED if undoable else "Any value that the journal had of it is erased."
+        say(f"{place} is {'not there' if after is None else 'so already'}. {rest}")
         return
     end = "" if after is None or address.workflow is None else _expiry(after)
     say(
@@ -116,6 +119,7 @@ async def agrees(session: Session, question: str) -> bool:
         import termios
 
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead is no answer
+    session.out.note()
     session.out.prompt(f"{question} [y/N]")
     if (await reading.chunk()).strip().lower() in (b"y", b"yes"):
         return True
@@ -196,7 +200,8 @@ def undo_command(session: Session, tenant: str, id: str) -> str:
 def pasteable(session: Session, words: list[str]) -> str:
     """A command line for the same store, with no password in it."""
     settings = session.settings
-    if settings.store is not None:
+    # A variable with a password in it is left to do its work.
+    if settings.store is not None or os.environ.get(STORE_VARIABLE) == session.store.location:
         where = ["-s", session.store.location]
     else:
         where = [] if settings.config_file is None else ["--config", settings.config_file]

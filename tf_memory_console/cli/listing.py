@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _PAGE_ROWS = 200
 _PAGE_BYTES = 2_000_000
-_MASKED_LENGTH = 2048
+_MASKED_LENGTH = 20_000
 """How much of a value is searched for a secret that reaches into the part that is shown."""
 _VALUE_WIDTH = 100
 
@@ -27,6 +27,7 @@ class Listing:
     """With `effects`, each row says what would happen to it."""
 
     def __init__(self, session: Session, *, effects: bool = False) -> None:
+        session.settings.require_config()
         self.count = 0
         self._session = session
         columns = [
@@ -85,7 +86,7 @@ class Listing:
 async def retention_of(
     session: Session, tenant: Tenant, entries: list[Entry]
 ) -> "list[Status] | list[None]":
-    """The configuration and the rules are loaded only once a record is met."""
+    """The rules are loaded only once a record is met."""
     if all(entry.workflow is not None for entry in entries):
         return [None] * len(entries)
     from tf_memory.retention import statuses

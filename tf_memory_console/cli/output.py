@@ -26,7 +26,8 @@ STYLES: Final[Mapping[str, Mapping[str, Any]]] = {
 }
 
 _NOT_PLAIN = re.compile(r"[^ -~\n]")
-_PASSWORDS = re.compile(r"(://[^\s/:@]*:)\S*(?=@)|(password=)[^\s&'\"]+", re.IGNORECASE)
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_PASSWORDS = re.compile(r"(:/+[^\s/:@]*:)\S*(?=@)|(password=)[^\s&'\"]+", re.IGNORECASE)
 _CLEAR_LINE = "\r\x1b[K"
 
 
@@ -79,9 +80,7 @@ class Output:
             self.json_line(orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE))
         except orjson.JSONEncodeError:  # broken UTF-8, in a field that has no exact form
             text = json.dumps(fields, ensure_ascii=False, separators=(",", ":")) + "\n"
-            self.json_line(
-                text.encode("utf-8", "surrogateescape").decode(errors="replace").encode()
-            )
+            self.json_line(_SURROGATE.sub("\ufffd", text).encode())
 
     def json_line(self, line: bytes) -> None:
         """JSON allows characters that terminals obey, and some that readers split lines at."""

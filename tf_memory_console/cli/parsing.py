@@ -45,6 +45,8 @@ class Command(click.Command):
             if (option := known.get(name)) is None:
                 raise _unknown(ctx, name, known)
             if option.is_flag:
+                if value is not None:
+                    raise click.UsageError(f"The option {name} takes no value.", ctx)
                 options.append(word)
                 continue
             if value is None and ((value := next(words, None)) is None or value in known):

@@ -18,7 +18,7 @@ NAME = "tf-memory"
 
 _SECTIONS = {
     "Screens": {"console": "screens", "demo": "screens"},
-    "Look": {"tenants": "looking", "ls": "looking", "get": "looking", "doctor": "doctor"},
+    "Look": {"tenants": "looking", "ls": "looking", "get": "get", "doctor": "doctor"},
     "Change": {
         "set": "writing",
         "append": "writing",

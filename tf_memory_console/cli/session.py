@@ -2,15 +2,17 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Iterator
+from typing import TYPE_CHECKING
 
 import tf_memory
 from tf_memory import Address, NotFoundError, Operator, Store, StoreError, Tenant
-from tf_memory.masking import mask_key
 from tf_memory.times import Clock
 from tf_memory_console.cli.output import Output, OutputError, Styled
 from tf_memory_console.cli.settings import STORE_VARIABLE, Settings
 from tf_memory_console.cli.status import Status, status_of
-from tf_memory_console.cli.wording import Labels
+
+if TYPE_CHECKING:
+    from tf_memory_console.cli.wording import Labels
 
 NOTHING_CHANGED = "Nothing was changed."
 
@@ -37,6 +39,8 @@ class Session:
         settings, self._can_create = self.settings, can_create
         self.out.require_open()
         location = settings.location
+        if settings.json:
+            settings.require_config()  # a record's JSON has its retention
         read_only = settings.read_only or not writing
         store = self.store = tf_memory.open(location, read_only=read_only, clock=self.clock)
         try:
@@ -67,8 +71,10 @@ class Session:
         self.store, self._labels = store, {}
         self.settings.store = store.location
 
-    async def labels(self, tenant: str) -> Labels:
+    async def labels(self, tenant: str) -> "Labels":
         if tenant not in self._labels:
+            from tf_memory_console.cli.wording import Labels
+
             names = None
             with contextlib.suppress(StoreError):  # ids will do; the work itself reports a fault
                 names = (await self.store.tenant(tenant).catalog()).names
@@ -159,13 +165,15 @@ class Session:
             except tf_memory.InputError:
                 raise
             except StoreError as error:
-                self.fail(error)
+                self.spare(error)
         if missing and not found:
             raise next((each for each in missing if "Did you mean" in each.hint), missing[0])
         return found
 
     def _tell(self, error: StoreError) -> None:
         if error.key is not None and not self.settings.reveal:
+            from tf_memory.masking import mask_key
+
             error.key = mask_key(error.key)
         self.out.error(error)
 

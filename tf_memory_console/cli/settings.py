@@ -33,6 +33,10 @@ class Settings:
 
         return config.load(self.config_file)
 
+    def require_config(self) -> None:
+        """Meet a mistake in the file now, and not halfway through the work."""
+        _ = self.config
+
     @property
     def location(self) -> str | None:
         """None is Triggerfish's database."""

@@ -1,4 +1,4 @@
-"""`tenants`, `ls` and `get`: they read, and change nothing."""
+"""`tenants` and `ls`: they read, and change nothing."""
 
 import click
 
@@ -6,8 +6,7 @@ from tf_memory import Glob, State, Summary
 from tf_memory.exact import cell_fields
 from tf_memory.find import matching
 from tf_memory_console.cli import completion, options, wording
-from tf_memory_console.cli.listing import Listing, one_entry
-from tf_memory_console.cli.missing import no_such_key
+from tf_memory_console.cli.listing import Listing
 from tf_memory_console.cli.options import command
 from tf_memory_console.cli.output import Styled
 from tf_memory_console.cli.session import Session
@@ -65,31 +64,8 @@ async def ls_command(session: Session, glob: str | None, expired: bool) -> None:
     total = wording.counted(listing.count, "expired key" if expired else "key")
     if pattern is not None and not pattern.has_wildcards and not listing.count:
         total += f". A pattern covers the whole key: try '*{visible(pattern.pattern)}*'"
-    session.aside(f"{total}.")
-
-
-@command(
-    "get",
-    [options.TENANT, options.WORKFLOW, options.ALWAYS_REVEALED],
-    ["get cursor:orders -t acme -w 'Order sync'", "get main-session-id --json"],
-)
-@click.argument("key", shell_complete=completion.keys)
-async def get_command(session: Session, key: str) -> None:
-    """Print a key's exact text.
-
-    Only on a terminal is a newline added, and are control characters made visible. Nothing is
-    masked.
-    """
-    tenant, address = await session.address(key)
-    entry = await tenant.entry(address.workflow, key)
-    if entry is None or entry.expired(session.store.now()):
-        raise await no_such_key(session, address, entry)
-    if session.settings.json:
-        session.out.json(await one_entry(session, entry, reveal=True))
-    elif session.out.is_terminal:
-        session.out.line(visible(entry.text, multiline=True, edges=False))
-    else:
-        session.out.write(entry.text.encode("utf-8", "surrogateescape"))
+    if session.out.is_terminal or not listing.count:
+        session.aside(f"{total}.")
 
 
 def _show_workflows(session: Session, summary: Summary) -> None:

@@ -9,11 +9,15 @@ from tf_memory_console.cli import completion, options, reading
 from tf_memory_console.cli.options import command
 from tf_memory_console.cli.session import Session
 
+_TENANT = click.Option(
+    ["-t", "--tenant"], metavar="NAME", shell_complete=completion.tenants, help="Start here."
+)
+
 
 @command(
     "console",
     [
-        options.TENANT,
+        _TENANT,
         options.WORKFLOW,
         options.LIVE,
         options.STORE,

@@ -13,11 +13,17 @@ from tf_memory_console.cli.session import NOTHING_CHANGED, Session
 from tf_memory_console.cli.status import Status
 from tf_memory_console.visible import visible
 
-_PATH = click.Path(readable=False)
 _PLANNED = [options.YES, options.ONLY_TENANT, options.ALWAYS_CREATES, *options.CHANGING]
 _LOSSES = (Effect.REPLACE, Effect.REMOVE)
 _into = click.option("--into", metavar="TENANT", help="Write one tenant's keys into this tenant.")
 _dry_run = click.option("--dry-run", is_flag=True, help="List what would change, and stop.")
+
+
+def _local(ctx: click.Context, _: click.Parameter, path: str) -> str:
+    """As a path, s3://bucket would be a folder named s3: on this machine."""
+    if "://" in path and not ctx.resilient_parsing:
+        raise click.BadParameter("Give a path on this machine. Between stores, use copy.")
+    return path
 
 
 @command(
@@ -54,7 +60,7 @@ async def export_command(session: Session, glob: str | None) -> None:
     writing=True,
     creating=True,
 )
-@click.argument("file", type=_PATH)
+@click.argument("file", type=click.Path(readable=False), callback=_local)
 @_into
 @_dry_run
 async def import_command(session: Session, file: str, into: str | None, dry_run: bool) -> None:
@@ -73,7 +79,7 @@ async def import_command(session: Session, file: str, into: str | None, dry_run:
 
 
 @command("backup", [options.ONLY_TENANT], ["backup backups/2027-01-31", "backup acme/ -t acme"])
-@click.argument("folder", metavar="DIR", type=_PATH)
+@click.argument("folder", metavar="DIR", type=click.Path(readable=False), callback=_local)
 async def backup_command(session: Session, folder: str) -> None:
     """Save a consistent copy of a live store.
 
@@ -111,7 +117,7 @@ async def backup_command(session: Session, folder: str) -> None:
     writing=True,
     creating=True,
 )
-@click.argument("folder", metavar="DIR", type=_PATH)
+@click.argument("folder", metavar="DIR", type=click.Path(readable=False), callback=_local)
 @_into
 @_dry_run
 async def restore_command(session: Session, folder: str, into: str | None, dry_run: bool) -> None:
@@ -136,7 +142,7 @@ async def restore_command(session: Session, folder: str, into: str | None, dry_r
     _PLANNED,
     ["copy postgresql://tf@db.example.com/state -s tenants/", "copy staging/ -t acme --yes"],
 )
-@click.argument("to", type=_PATH)
+@click.argument("to", type=click.Path(readable=False))
 @_into
 @_dry_run
 async def copy_command(session: Session, to: str, into: str | None, dry_run: bool) -> None:
@@ -165,6 +171,8 @@ async def _carry_out(session: Session, plan: transfer.Plan, verb: str, dry_run: 
     with plan:
         consent, extent = session.settings.yes, _extent(plan.total)
         asks = plan.needs_consent and not consent
+        if asks and not dry_run and not changing.can_ask(session):
+            session.worsen(Status.REFUSED)  # now, as a closed pipe may end the preview
         if dry_run or asks:
             await _preview(session, plan, (Effect.CREATE, *_LOSSES) if dry_run else _LOSSES)
         for note in plan.notes:
