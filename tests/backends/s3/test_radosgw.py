@@ -39,3 +39,16 @@ async def test_a_missing_bucket_is_no_miss(radosgw_location):
     async with tf_memory.open("s3://no-such-bucket/state") as store:
         with pytest.raises(tf_memory.NotFoundError, match="no bucket 'no-such-bucket'"):
             await store.tenant("acme").storage.get("k")
+
+
+async def test_a_versioned_bucket_is_refused_or_exact(radosgw_location, radosgw_server):
+    """Ceph 16 rejects every If-Match there; a later release may not."""
+    radosgw_server.client.put_bucket_versioning(
+        Bucket=radosgw_location.split("/")[2], VersioningConfiguration={"Status": "Enabled"}
+    )
+    async with tf_memory.open(radosgw_location) as store:
+        memory = store.tenant("acme").workflow("sync")
+        try:
+            assert [await memory.increment("n") for _ in range(2)] == [1, 2]
+        except tf_memory.UnsupportedError:
+            assert not await store.exists()

@@ -1,6 +1,5 @@
 """Changing one object under a condition, exactly once."""
 
-import itertools
 import time
 from collections.abc import Sequence
 
@@ -54,11 +53,11 @@ class Writer:
         data = objects.encode(tenant, ref, row, [write, *base.writes])
         if_match = None if base.etag is None else self._etag_form.format(base.etag)
         last_start = time.monotonic() + self._bucket.timeout
-        in_doubt = False
+        in_doubt, attempts = False, 0
         self._reader.forget(name)
         try:
-            for attempt in itertools.count(1):
-                fault = None
+            while True:
+                fault, attempts = None, attempts + 1
                 try:
                     if await self._bucket.put(name, data, if_match):
                         return True
@@ -73,12 +72,12 @@ class Writer:
                         if in_doubt and not _reaches_back(found.writes, base.writes):
                             raise BusyError("The key has been written many times since")
                         return False
-                spent = attempt == ATTEMPTS or time.monotonic() > last_start
+                spent = attempts == ATTEMPTS or time.monotonic() > last_start
                 if fault is not None and (spent or not fault.passing):
                     raise self._bucket.explain(fault, writing=True)
                 if spent:
                     raise BusyError("The server keeps reporting a conflicting write", "Try again.")
-                await back_off(attempt)
+                await back_off(attempts)
         except StoreError as error:
             if not in_doubt:
                 raise
@@ -86,7 +85,6 @@ class Writer:
                 f"The write was sent but not confirmed. {error.problem}",
                 "It is applied once or not at all: read the key before you repeat it.",
             ) from None
-        raise AssertionError
 
 
 def _reaches_back(writes: Sequence[str], base: Sequence[str]) -> bool:
