@@ -123,7 +123,8 @@ async def test_a_silent_server_is_an_error_and_close_returns(proxy, quick):
 
 async def test_a_slow_query_may_outlast_the_timeout(postgres_location, memory, quick):
     await memory.set("n", 1)
-    async with tf_memory.open(postgres_location, timeout=0.1) as store:
+    location = f"{postgres_location}?options=-crole%3Dpg_read_all_data"
+    async with tf_memory.open(location, timeout=0.1) as store:
         assert [tuple(row) for row in await sleep_on_server(store, 2.3)] == [("slept",)]
 
 
@@ -221,9 +222,27 @@ async def test_a_standby_is_read_only(postgres_server, postgres_location, memory
             assert await tenant.version() is None
             with pytest.raises(tf_memory.ReadOnlyError, match="standby"):
                 await tenant.workflow("sync").set("k", "new")
-        both = location.replace("/store", f",127.0.0.1:{postgres_server.port}/store")
-        async with tf_memory.open(f"{both}?target_session_attrs=read-write") as store:
-            assert (await store.tenant("acme").workflow("sync").set("k", "new")).changed
+
+
+async def test_writes_follow_the_primary_through_a_failover(
+    postgres_server, postgres_location, memory
+):
+    await memory.set("n", 1)
+    with Cluster(primary=postgres_server) as second:
+        both = postgres_location.replace("@", f"@127.0.0.1:{second.port},")
+        async with tf_memory.open(f"{both}?target_session_attrs=read-write", timeout=30) as store:
+            mine = store.tenant("acme").workflow("sync")
+            await mine.set("at", "first")
+            postgres_server.stop()
+            second.sql("SELECT pg_promote()")
+            assert await mine.increment("n") == 2
+            postgres_server.start()
+            second.sql("ALTER SYSTEM SET default_transaction_read_only = on")
+            second.sql("SELECT pg_reload_conf()")
+            async with asyncio.timeout(30):
+                while not (await memory.get("back")).exists:
+                    await mine.set("back", 1)
+    assert [await memory.get_json("n"), (await memory.get("at")).value] == [1, "first"]
 
 
 @pytest.mark.parametrize("ending", ["pass", "await slow()"])

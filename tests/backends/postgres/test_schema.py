@@ -170,6 +170,8 @@ async def test_a_version_changes_with_a_commit_that_began_before_it(store, memor
         await memory.set("later", 1)
         before = await store.tenant("acme").version()
     assert before not in (None, await store.tenant("acme").version())
+    versions = [await store.tenant("acme").version() for _ in range(20)]
+    assert len(set(versions)) < 10  # autovacuum may change it now and then
 
 
 class TestPartitioned(Contract):

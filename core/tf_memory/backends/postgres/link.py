@@ -26,7 +26,9 @@ _LONGEST_WAIT_MS = 2**31 - 1
 _IDENTITY = "SELECT pg_backend_pid(), pg_postmaster_start_time()"
 _AT_WORK = """
     SELECT pg_postmaster_start_time() <> $2
-        OR EXISTS (SELECT FROM pg_stat_activity WHERE pid = $1 AND state NOT LIKE 'idle%')"""
+        OR EXISTS (
+            SELECT FROM pg_stat_activity  -- the state is hidden after SET ROLE
+            WHERE pid = $1 AND coalesce(state, '') NOT LIKE 'idle%')"""
 
 
 def milliseconds(wait: float) -> int:
