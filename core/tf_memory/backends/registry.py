@@ -34,6 +34,8 @@ def create_backend(location: str | os.PathLike[str], options: Options) -> Backen
             "The location looks like a PostgreSQL address, but is not a URL",
             "Write it as postgresql://USER@HOST:PORT/DATABASE, with nothing in front.",
         )
+    if not scheme and text.lower().startswith("s3:"):  # as a path, a copy would land on this disk
+        raise InputError(f"{quoted(text)} is not a URL", "Write it as s3://BUCKET/PREFIX.")
     try:
         factory = pkgutil.resolve_name(_find(scheme[1].lower()) if scheme else _SQLITE)
     except ModuleNotFoundError as error:
