@@ -25,6 +25,7 @@ def test_retention_counts_by_namespace(cli, records):
 
 def test_purge_previews_until_yes_is_given(cli, records):
     assert "cannot be undone" in cli("purge", stdin=b"y\n").err
+    assert "createdAt is 2026-11-01T00:00:00.000Z (30 days)" in cli("purge").out
     assert cli("purge", "--json").keys == ["exec:old", "brief"]
     done = cli("purge", "--yes", "--reason", "nightly").out
     assert done == "Removed 2 keys.\nNo copy is kept: this cannot be undone.\n"

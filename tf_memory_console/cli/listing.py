@@ -24,19 +24,20 @@ _VALUE_WIDTH = 100
 
 
 class Listing:
-    """With `effects`, each row says what would happen to it."""
+    """With `effects`, each row says what would happen to it; with `reasons`, why it is due."""
 
-    def __init__(self, session: Session, *, effects: bool = False) -> None:
+    def __init__(self, session: Session, *, effects: bool = False, reasons: bool = False) -> None:
         session.settings.require_config()
         self.count = 0
         self._session = session
+        self._reasons = reasons
         columns = [
             *([Column("would")] if effects else []),
             Column("key"),
             Column("size", right=True),
             Column("updated", right=True),
             Column("expires"),
-            Column("value", elastic=True),
+            Column("why" if reasons else "value", elastic=True),
         ]
         self._table = Table(session.out, columns, ("tenant", "workflow"))
 
@@ -66,7 +67,7 @@ class Listing:
             Styled(wording.size(entry.size), "faint"),
             Styled("-" if updated_at is None else wording.relative(updated_at, now), "faint"),
             _end(entry, status, now),
-            _value(entry, reveal),
+            _why(status) if self._reasons and status else _value(entry, reveal),
         ]
         labels = await session.labels(entry.tenant)
         self._table.add(cells, (visible(entry.tenant), labels.workflow(entry.workflow)))
@@ -111,6 +112,10 @@ def _end(entry: Entry, status: "Status | None", now: int) -> Styled:
     if entry.expired(now):
         return Styled(f"expired {wording.relative(end, now)}", "warning")
     return Styled(wording.relative(end, now))
+
+
+def _why(status: "Status") -> Styled:
+    return Styled(visible(f"{status.reason} ({status.rule})"))
 
 
 def _value(entry: Entry, reveal: bool) -> Styled:

@@ -85,7 +85,7 @@ async def purge_command(session: Session, as_of: str | None) -> None:
                 "Leave out --as-of, or --yes.",
             )
     plans = []
-    with Listing(session) as listing:
+    with Listing(session, reasons=True) as listing:
         for tenant in await session.tenants():
             with session.sparing_others():
                 with changing.progress(session, f"Reading {visible(tenant.name)}") as progress:
