@@ -30,8 +30,13 @@ class Driver:
 
     @property
     def words(self):
-        """The screen without its borders and line breaks, to look for a sentence that wraps."""
-        return " ".join(self.text.translate(dict.fromkeys(map(ord, "│▐"), " ")).split())
+        """The dialog, or else the screen, as one line: to look for a sentence that wraps."""
+        strips = self.app.screen._compositor.render_strips()
+        for box in self.app.screen.query("#box"):
+            x, y, right, bottom = box.region.corners
+            strips = [strip.crop(x, right) for strip in strips[y:bottom]]
+        text = " ".join(strip.text for strip in strips)
+        return " ".join(text.replace("│", " ").replace("▐", " ").split())
 
     @property
     def key(self):

@@ -33,7 +33,7 @@ async def go(console, place, key=None):
 
 @scene
 async def overview(console):
-    await console.press("j")
+    await console.settle()
 
 
 @scene

@@ -1,4 +1,7 @@
-"""The app: it wires the screens to the clock, the keyboard and each other."""
+"""The app: it wires the screens to the clock, the keyboard and each other.
+
+Here and in the screens, what the first paint does not need is imported when it is first used.
+"""
 
 from collections.abc import Iterator
 from typing import ClassVar
@@ -9,15 +12,10 @@ from textual.binding import Binding, BindingType
 
 from tf_memory import Address
 from tf_memory_console.tui.dialogs.base import Dialog
-from tf_memory_console.tui.dialogs.help import HelpDialog
-from tf_memory_console.tui.dialogs.palette import PaletteDialog
 from tf_memory_console.tui.messages import Changed, GoTo
 from tf_memory_console.tui.paging import Place
 from tf_memory_console.tui.screens.base import ConsoleScreen
 from tf_memory_console.tui.screens.browser import BrowserScreen
-from tf_memory_console.tui.screens.doctor import DoctorScreen
-from tf_memory_console.tui.screens.find import FindScreen
-from tf_memory_console.tui.screens.retention import RetentionScreen
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.theme import DARK, LIGHT, make_theme
 from tf_memory_console.tui.typeahead import TypeAhead
@@ -108,21 +106,31 @@ class Console(App[None], inherit_bindings=False):
         self.browser.go_to(event.place, event.key)
 
     def action_find(self) -> None:
+        from tf_memory_console.tui.screens.find import FindScreen
+
         if isinstance(self.screen, FindScreen):
             self.screen.action_filter()
         else:
             self._open(FindScreen(self.session))
 
     def action_doctor(self) -> None:
+        from tf_memory_console.tui.screens.doctor import DoctorScreen
+
         self._open(DoctorScreen(self.session))
 
     def action_retention(self) -> None:
+        from tf_memory_console.tui.screens.retention import RetentionScreen
+
         self._open(RetentionScreen(self.session, first=self.browser.at.tenant))
 
     def action_palette(self) -> None:
+        from tf_memory_console.tui.dialogs.palette import PaletteDialog
+
         self.push_screen(PaletteDialog(self.main_screen, self.browser.census))
 
     def action_help(self) -> None:
+        from tf_memory_console.tui.dialogs.help import HelpDialog
+
         self.push_screen(HelpDialog(self.main_screen))
 
     def action_switch_theme(self) -> None:

@@ -17,6 +17,8 @@ _LANES = 4
 _STALE_MS = 30 * SECOND
 _EXAMINING_SHARE = 0.03
 _FLAGS_KEPT = 2000
+_LISTED_PER_POLL = 50
+"""The more tenants there are, the more rarely new ones are looked for."""
 
 
 @dataclass(slots=True)
@@ -44,6 +46,8 @@ class Facts:
     """Records that are due, by namespace."""
     findings: Counter[str | None] | None = None
     """By workflow."""
+    most_urgent: Sequence[tuple[str, str, str]] = ()
+    """The kind, key and evidence of the first findings."""
     flagged: frozenset[Ref] = frozenset()
     error: StoreError | None = None
     version: Hashable | None = None
@@ -69,6 +73,7 @@ class Census:
         self._everything = not session.metered
         self._unseen: Iterator[str] = iter(())
         self._unexamined: deque[str] = deque()
+        self._polls = 0
         self._listing = Job(owner, self._failed)
         self._watching = Job(owner, self._failed)
         self._counting = [Job(owner, self._failed) for _ in range(_LANES)]
@@ -95,9 +100,11 @@ class Census:
     def poll(self) -> None:
         if self._session.metered and self.error is None:
             return
-        if self._listing.rested(IDLE_SHARE if self.tenants and not self.error else BUSY_SHARE):
+        self._polls += 1
+        turn = self._polls % (1 + len(self.tenants) // _LISTED_PER_POLL) == 0
+        if self._listing.rested() and (turn or self.error):
             self._listing.start(self._list)
-        if self._watching.rested(IDLE_SHARE * 4):
+        if self._watching.rested():
             self._watching.start(self._watch)
 
     def outdate(self, tenant: str, *, at_once: bool = False) -> None:
@@ -212,6 +219,7 @@ class Census:
         facts.findings = Counter(finding.entry.workflow for finding in findings)
         for finding in findings:
             facts.findings[finding.entry.workflow] += finding.more
+        facts.most_urgent = [(f.kind, f.entry.key, f.evidence) for f in findings[:3]]
         facts.flagged = frozenset(finding.entry.ref for finding in findings[:_FLAGS_KEPT])
         if facts.summary is None or not facts.summary.records:
             facts.due = {}

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -12,9 +13,7 @@ import tf_memory
 from tf_memory import Address, BusyError, MissingKeyError, Store
 from tf_memory.retention import Policy
 from tf_memory.times import system_clock
-from tf_memory_console.tui.app import Console
 from tf_memory_console.tui.paging import Kind, Place, peek, place_of, tenant_place
-from tf_memory_console.tui.session import Session
 
 
 def run_console(
@@ -35,7 +34,7 @@ def run_console(
             if location is not None:
                 await store.require_exists()
             start = await find_start(store, tenant, workflow, key)
-            await _show(Session(store, policy=policy, live=live), *start)
+            await _show(store, *start, policy=policy, live=live)
         finally:
             await store.close()
 
@@ -50,7 +49,7 @@ def run_demo(*, read_only: bool = False) -> None:
         async with tf_memory.open(folder, durable=False) as engine:
             traffic = asyncio.create_task(demo.traffic(engine))
             try:
-                await _show(Session(tf_memory.open(folder, read_only=read_only), title="demo"))
+                await _show(tf_memory.open(folder, read_only=read_only), title="demo")
             finally:
                 traffic.cancel()
                 with contextlib.suppress(asyncio.CancelledError):
@@ -81,7 +80,22 @@ async def find_start(
     return place_of(address), address
 
 
-async def _show(session: Session, place: Place | None = None, key: Address | None = None) -> None:
+async def _show(
+    store: Store,
+    place: Place | None = None,
+    key: Address | None = None,
+    *,
+    policy: Policy | None = None,
+    live: bool = False,
+    title: str | None = None,
+) -> None:
+    gc.disable()  # what is imported lives to the end, so searching it for garbage only costs time
+    from tf_memory_console.tui.app import Console
+    from tf_memory_console.tui.session import Session
+
+    gc.freeze()
+    gc.enable()
+    session = Session(store, policy=policy, live=live, title=title)
     app = Console(session, place, key, dark=os.environ.get("TF_MEMORY_THEME") != "light")
     if sys.platform != "win32":  # leave as q does: finish the writes and restore the terminal
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, app.exit)

@@ -89,12 +89,15 @@ def excerpt(text: str, wanted: str) -> Line:
     return _with_masks([(part, "key" if odd % 2 else "text") for odd, part in enumerate(parts)])
 
 
-def changes(key: str, before: Row | None, after: Row | None, reveal: bool) -> Lines:
+def changes(
+    key: str, before: Row | None, after: Row | None, reveal: bool, context: bool = True
+) -> Lines:
     """A diff of two rows: their text, then their expiry."""
     texts = [None if row is None else _text(row) for row in (before, after)]
     lines = [
         f"{line.sign[:1] or ' '}{piece}"
         for line in (diff(key, *texts, reveal=reveal) if texts[0] != texts[1] else ())
+        if context or line.sign in _SIGNS
         for piece in _split(line.text)
     ]
     if before and after and before.expires_at != after.expires_at:

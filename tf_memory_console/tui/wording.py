@@ -39,8 +39,10 @@ def instant(ms: int) -> str:
 
 
 def age(ms: int, now: int) -> str:
+    if abs(now - ms) < SECOND:
+        return "just now"
     length = describe_duration(now - ms)
-    return f"in {length}" if ms - now >= SECOND else f"{length} ago"
+    return f"in {length}" if ms > now else f"{length} ago"
 
 
 def countdown(expires_at: int | None, now: int) -> Span:

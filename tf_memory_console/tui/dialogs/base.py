@@ -9,8 +9,9 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Static
 
-from tf_memory import Address, ConflictError, Report, StoreError, UnknownOutcomeError
+from tf_memory import Address, ConflictError, ExpiredError, Report, StoreError, UnknownOutcomeError
 from tf_memory.cautions import cautions
+from tf_memory.masking import mask_key
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.messages import Changed, Refused
 from tf_memory_console.tui.session import Session
@@ -119,11 +120,7 @@ class ChangeDialog(Dialog):
             self.app.post_message(Refused())
             if isinstance(error, ConflictError):
                 await self.conflicted(error)
-            unsure = isinstance(error, UnknownOutcomeError)
-            lead = "✗ Not confirmed. " if unsure else "✗ Not saved. "
-            self.problem.say(
-                [(lead, "danger"), (wording.problem(error), "text")], *self.way_on(error)
-            )
+            self.problem.say(_failure(error), *self.way_on(error))
             self.refresh_bindings()
             self.writing = False
         else:
@@ -132,6 +129,18 @@ class ChangeDialog(Dialog):
 
     def way_on(self, error: StoreError) -> Sequence[Line]:
         return ()
+
+
+def _failure(error: StoreError) -> Line:
+    if isinstance(error, ConflictError):  # the dialog names the key, and offers the way on
+        lead = (
+            "✗ Expired, not saved. "
+            if isinstance(error, ExpiredError)
+            else "✗ Conflict, not saved. "
+        )
+        return [(lead, "danger"), (f"{wording.sentence(mask_key(error.problem))}.", "text")]
+    lead = "✗ Not confirmed. " if isinstance(error, UnknownOutcomeError) else "✗ Not saved. "
+    return [(lead, "danger"), (wording.problem(error), "text")]
 
 
 def heading(line: Line) -> Static:

@@ -16,11 +16,13 @@ from tf_memory_console.tui.marks import Marks
 from tf_memory_console.tui.messages import Changed
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.theme import Line
+from tf_memory_console.tui.widgets.canvas import width_of
 from tf_memory_console.tui.widgets.fields import Field, Note
 from tf_memory_console.tui.widgets.table import Column, Table
 
 _PAGE = 500
-_TALLEST = 11
+_ROWS_AROUND = 17
+_WIDEST_PLACE = 22
 
 
 Previewed: TypeAlias = tuple[Address, Line]
@@ -37,15 +39,19 @@ class Preview(Table[Previewed]):
             workflow = [(session.label(address.tenant, address.workflow), "muted")]
             return workflow, [(wording.key(address.key), "text")], about
 
-        columns = [Column("In", share=3), Column("Key", share=6), Column(remark, share=5)]
+        columns = [Column("In", 7), Column("Key", share=6), Column(remark, share=5)]
         super().__init__(columns, cells, lambda row: row[0], id="preview")
         self.total = total
-        self.styles.height = min(total + 1, _TALLEST)
         self._rest = rows
         self._filling = Job(self, lambda error: self.label([(wording.problem(error), "danger")]))
 
+    def on_mount(self) -> None:
+        self.styles.height = max(2, min(self.total + 1, self.app.size.height - _ROWS_AROUND))
+
     async def fill(self) -> None:
         self.rows = [*self.rows, *await first(self._rest, _PAGE)]
+        widest = max((width_of(self._cells(row)[0]) for row in self.rows), default=0)
+        self.columns = [Column("In", min(widest, _WIDEST_PLACE)), *self.columns[1:]]
         self.refresh()
 
     def on_table_moved(self) -> None:
@@ -56,7 +62,7 @@ class Preview(Table[Previewed]):
 class PreviewDialog(ChangeDialog):
     """The arrows scroll the preview while the focus stays in a field."""
 
-    KEY_BAR = ("confirm", "erase", "cancel")
+    KEY_BAR = ("confirm", "erase", "keep", "cancel")
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down", "scroll_preview(1)", show=False),
         Binding("up", "scroll_preview(-1)", show=False),
@@ -72,7 +78,7 @@ class PreviewDialog(ChangeDialog):
 class MarksDialog(PreviewDialog):
     def __init__(self, session: Session, marks: Marks, title: str, *, deleting: bool) -> None:
         count = wording.counted(len(marks), "key")
-        super().__init__(session, title.format(count), "danger" if deleting else "")
+        super().__init__(session, title.format(count), "wide danger" if deleting else "wide")
         self.marks = marks
         self.preview = Preview(session, self._rows(), len(marks), "Value")
         (self._tenant,) = marks.selection.tenants()
@@ -97,20 +103,9 @@ class MarksDialog(PreviewDialog):
         yield from (self.reason, self.cautions, self.problem)
 
 
-class BulkDeleteDialog(MarksDialog):
-    BINDINGS: ClassVar[list[BindingType]] = choices.DELETING
-
+class BulkDeleteDialog(choices.Deleting, MarksDialog):
     def __init__(self, session: Session, marks: Marks) -> None:
-        super().__init__(session, marks, "Delete {}?", deleting=True)
-        self.erase = False
-        self._copy = Note(choices.copy_kept(False))
-
-    def fields(self) -> Iterator[Widget]:
-        yield self._copy
-
-    def action_erase(self) -> None:
-        self.erase = not self.erase
-        self._copy.say(choices.copy_kept(self.erase))
+        MarksDialog.__init__(self, session, marks, "Delete {}?", deleting=True)
 
     async def apply(self) -> Changed:
         report = await self.session.operator.delete_all(

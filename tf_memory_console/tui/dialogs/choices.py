@@ -1,19 +1,20 @@
 """The choices that single and bulk changes share: a TTL, and whether to keep a copy."""
 
+from collections.abc import Iterator
+from typing import ClassVar
+
 from textual.binding import Binding, BindingType
+from textual.widget import Widget
 
 from tf_memory import InputError, StoreError
 from tf_memory.times import Ttl, deadline, parse_duration, parse_ttl, to_datetime
 from tf_memory_console.tui import wording
+from tf_memory_console.tui.dialogs.base import ChangeDialog
 from tf_memory_console.tui.theme import Line
+from tf_memory_console.tui.widgets.fields import Note
 
 TTL_HINT = "90s, 24h, 7d, a date, +1h to extend, or never"
 _NO_TTL = ("never", "none", "off", "-")
-
-DELETING: list[BindingType] = [
-    Binding("enter", "confirm", "Delete", priority=True),
-    Binding("ctrl+x", "erase", "Erase instead", priority=True),
-]
 
 
 def read_ttl(typed: str, now: int, expires_at: int | None) -> Ttl | None:
@@ -45,3 +46,30 @@ def copy_kept(erase: bool) -> Line:
         said = "No copy is kept, and the history forgets its values. This cannot be undone."
         return [("⚠ Erase: ", "danger"), (said, "strong")]
     return [("The history keeps a copy for 7 days: u undoes this.", "muted")]
+
+
+class Deleting(ChangeDialog):
+    """A confirmation that can be turned from a delete into an erase, and back."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "confirm", "Delete", priority=True),
+        Binding("ctrl+x", "erase", "Erase instead", priority=True),
+        Binding("ctrl+x", "keep", "Keep a copy", priority=True),
+    ]
+    erase = False
+
+    def fields(self) -> Iterator[Widget]:
+        self._copy = Note(copy_kept(self.erase))
+        yield self._copy
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action in ("erase", "keep"):
+            return self.erase == (action == "keep")
+        return super().check_action(action, parameters)
+
+    def action_erase(self) -> None:
+        self.erase = not self.erase
+        self._copy.say(copy_kept(self.erase))
+        self.refresh_bindings()
+
+    action_keep = action_erase

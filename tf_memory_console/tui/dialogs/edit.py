@@ -269,7 +269,7 @@ class EditDialog(DraftDialog):
         before = self.entry.row
         if row != before:
             lines = await asyncio.to_thread(
-                values.changes, self.entry.key, before, row, self._reveal
+                values.changes, self.entry.key, before, row, self._reveal, context=False
             )
             self.versions.show(lines)
             self.versions.label([(title, "strong")])

@@ -17,7 +17,10 @@ from tf_memory_console.tui.widgets.fields import Note
 
 
 class FixDialog(KeyDialog):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "confirm", "Fix", priority=True)]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "confirm", "Fix", priority=True),
+        Binding("ctrl+x", "erase", "Erase for good", priority=True),
+    ]
 
     def __init__(self, session: Session, finding: Finding) -> None:
         self.title_text = f"{wording.sentence(finding.fix.label)}?"
@@ -33,6 +36,15 @@ class FixDialog(KeyDialog):
             (wording.sentence(finding.evidence), "text"),
         ]
         yield Note(evidence, choices.copy_kept(self._erases))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        """Enter opens this dialog too, so one Enter too many must not erase anything."""
+        if action in ("confirm", "erase"):
+            return self._erases == (action == "erase")
+        return super().check_action(action, parameters)
+
+    def action_erase(self) -> None:
+        self.action_confirm()
 
     async def change(self) -> tuple[Receipt, str]:
         finding = replace(self._finding, entry=self.entry)

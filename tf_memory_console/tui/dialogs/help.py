@@ -1,6 +1,7 @@
 """The keys of the screen that is open, from its real bindings."""
 
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
@@ -11,7 +12,10 @@ from tf_memory_console.tui.dialogs.base import Dialog
 from tf_memory_console.tui.screens.base import ConsoleScreen
 from tf_memory_console.tui.theme import Line
 from tf_memory_console.tui.widgets.bars import key_name
+from tf_memory_console.tui.widgets.canvas import fit
 from tf_memory_console.tui.widgets.viewer import Viewer
+
+_COLUMN_CELLS = 58
 
 
 class HelpDialog(Dialog):
@@ -21,13 +25,17 @@ class HelpDialog(Dialog):
         super().__init__(screen.session, "Keys", "help")
         self.viewer = Viewer(ground="surface", id="keys")
         offered = [b for b in bindings_of(screen) if screen.offers(b.action)]
-        groups = {
-            "Look": [b for b in offered if b.show and b.action not in screen.CHANGING],
-            "Change": [b for b in offered if b.action in screen.CHANGING],
-            "Anywhere": bindings_of(screen.app),
-            "Move": [*bindings_of(screen.table), *(b for b in offered if not b.show)],
-        }
-        self.viewer.show([line for group in groups.items() for line in _section(*group)][:-1])
+        looking = [b for b in offered if b.show and b.action not in screen.CHANGING]
+        left = [*_section("Look", looking), *_section("Anywhere", bindings_of(screen.app))]
+        right = [
+            *_section("Change", [b for b in offered if b.action in screen.CHANGING]),
+            *_section("Move", [*bindings_of(screen.table), *(b for b in offered if not b.show)]),
+        ]
+        if screen.size.width < 2 * _COLUMN_CELLS + 4:
+            self.viewer.show([*left, *right][:-1])
+        else:
+            pairs = zip_longest(left, right, fillvalue=())
+            self.viewer.show([[*fit(one, _COLUMN_CELLS), *other] for one, other in pairs][:-1])
 
     def body(self) -> Iterator[Widget]:
         yield self.viewer

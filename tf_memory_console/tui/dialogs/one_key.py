@@ -25,7 +25,7 @@ class KeyDialog(ChangeDialog):
 
     title_text: str
     deletes = False
-    KEY_BAR = ("confirm", "overrule", "erase", "cancel")
+    KEY_BAR = ("confirm", "overrule", "erase", "keep", "cancel")
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+o", "overrule", "Apply to the new value", priority=True),
     ]
@@ -77,7 +77,11 @@ class KeyDialog(ChangeDialog):
             self._value.show([[("- ", "danger"), *seen], [("+ ", "good"), *stored]])
         else:
             rows = self._seen.row, now
-            self._value.show(await asyncio.to_thread(values.changes, entry.key, *rows, self.reveal))
+            self._value.show(
+                await asyncio.to_thread(
+                    values.changes, entry.key, *rows, self.reveal, context=False
+                )
+            )
 
     def way_on(self, error: StoreError) -> Sequence[Line]:
         if self._newer is None:
@@ -97,18 +101,8 @@ class KeyDialog(ChangeDialog):
         return wording.key(self.entry.key)
 
 
-class DeleteDialog(KeyDialog):
+class DeleteDialog(choices.Deleting, KeyDialog):
     title_text, deletes = "Delete this key?", True
-    BINDINGS: ClassVar[list[BindingType]] = choices.DELETING
-    erase = False
-
-    def fields(self) -> Iterator[Widget]:
-        self._copy = Note(choices.copy_kept(self.erase))
-        yield self._copy
-
-    def action_erase(self) -> None:
-        self.erase = not self.erase
-        self._copy.say(choices.copy_kept(self.erase))
 
     async def change(self) -> tuple[Receipt, str]:
         receipt = await self.session.operator.delete(self.entry, erase=self.erase, reason=self.why)

@@ -19,7 +19,7 @@ class PurgeDialog(PreviewDialog):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "confirm", "Purge", priority=True)]
 
     def __init__(self, session: Session, plan: Plan) -> None:
-        super().__init__(session, f"Purge {wording.counted(len(plan), 'key')}?", "danger")
+        super().__init__(session, f"Purge {wording.counted(len(plan), 'key')}?", "wide danger")
         self._plan = plan
         self.preview = Preview(session, self._rows(), len(plan), "Why")
 

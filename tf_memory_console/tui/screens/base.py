@@ -12,7 +12,6 @@ from tf_memory import Address, JournalEntry, StoreError
 from tf_memory.times import SECOND
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.dialogs.base import Dialog
-from tf_memory_console.tui.dialogs.undo import UndoDialog
 from tf_memory_console.tui.jobs import Job
 from tf_memory_console.tui.messages import Refused
 from tf_memory_console.tui.session import Session
@@ -38,12 +37,10 @@ class ConsoleScreen(Screen[None]):
     CHANGING: ClassVar[frozenset[str]] = frozenset({"undo"})
     """The actions that read-only mode takes away."""
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(
-            "slash", "filter", "Filter", tooltip="Filter this list by text, or a glob with * ?"
-        ),
+        Binding("slash", "filter", "Filter", tooltip="Filter this list by text or a glob"),
         Binding("u", "undo", "Undo", tooltip="Undo my last change"),
         Binding("ctrl+r", "refresh", "Refresh", tooltip="Read everything again now"),
-        Binding("escape", "back", "Back", tooltip="Stop, clear the filter or the marks, go back"),
+        Binding("escape", "back", "Back", tooltip="Stop, unfilter, unmark, or go back"),
         Binding("tab", "app.focus_next", "Next pane", show=False),
         Binding("down", "nudge(1)", show=False, system=True),
         Binding("up", "nudge(-1)", show=False, system=True),
@@ -250,6 +247,8 @@ class ConsoleScreen(Screen[None]):
             await self.confirm_undo(*latest)
 
     async def confirm_undo(self, tenant: str, entry: JournalEntry) -> None:
+        from tf_memory_console.tui.dialogs.undo import UndoDialog
+
         await self.ask(UndoDialog(self.session, tenant, entry))
 
     async def ask(self, dialog: Dialog) -> None:

@@ -11,16 +11,15 @@ from textual.widget import Widget
 from tf_memory import Address, ConflictError, Entry, Order
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.census import Census
-from tf_memory_console.tui.dialogs.bulk import BulkDeleteDialog, BulkTtlDialog
 from tf_memory_console.tui.marks import Marks
 from tf_memory_console.tui.paging import Kind, Place, matcher, place_of, same_row, tenant_place
 from tf_memory_console.tui.screens.entries import EntryScreen
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.theme import Line, Span
-from tf_memory_console.tui.widgets.fields import Note
 from tf_memory_console.tui.widgets.key_list import KeyList
 from tf_memory_console.tui.widgets.places import Overview, PlaceTree
 from tf_memory_console.tui.widgets.table import Table
+from tf_memory_console.tui.widgets.tenant_card import TenantCard
 
 _MOVES = {"up", "down", "j", "k", "g", "G", "left", "right", "pageup", "pagedown", "home", "end"}
 _PROGRESS_ROWS = 5000
@@ -60,7 +59,7 @@ class BrowserScreen(EntryScreen):
         )
         self.at = Place()
         self._start = start, key
-        self._advice = Note(id="advice")
+        self._card = TenantCard(session)
         self._surveying = False
 
     @property
@@ -89,7 +88,7 @@ class BrowserScreen(EntryScreen):
         self.places.label([("Tenants", "strong")])
         for pane in (self.places, self.overview, self.keys):
             pane.add_class("pane")
-        right = Vertical(self.overview, self._advice, self.keys, self.detail, id="right")
+        right = Vertical(self.overview, self._card, self.keys, self.detail, id="right")
         yield Horizontal(self.places, right)
 
     def place(self) -> Line:
@@ -219,7 +218,7 @@ class BrowserScreen(EntryScreen):
         self.reload()
 
     def action_new(self) -> None:
-        from tf_memory_console.tui.dialogs.edit import NewKeyDialog  # TextArea is slow to import
+        from tf_memory_console.tui.dialogs.edit import NewKeyDialog
 
         place = self.keys.place
         workflow = place.name or (self.entry.workflow if self.entry else None)
@@ -233,12 +232,16 @@ class BrowserScreen(EntryScreen):
         self.begin(lambda: self.ask(NewKeyDialog(self.session, start)))
 
     def action_delete(self) -> None:
+        from tf_memory_console.tui.dialogs.bulk import BulkDeleteDialog
+
         if self.keys.marks:
             self.begin(lambda: self.ask(BulkDeleteDialog(self.session, self.keys.marks)))
         else:
             super().action_delete()
 
     def action_ttl(self) -> None:
+        from tf_memory_console.tui.dialogs.bulk import BulkTtlDialog
+
         if self.keys.marks:
             self.begin(lambda: self.ask(BulkTtlDialog(self.session, self.keys.marks)))
         else:
@@ -258,7 +261,7 @@ class BrowserScreen(EntryScreen):
             self._marks_changed()
 
         if (entry := self.entry) is None:
-            return None
+            return
         if entry.address in self.keys.marks:
             self.keys.marks.discard(entry.address)
         elif entry.cut:
@@ -345,9 +348,7 @@ class BrowserScreen(EntryScreen):
         self._advise()
 
     def _advise(self) -> None:
-        """Under the overview: what is wrong with the tenant at the cursor, in full."""
-        error = self.census.error or self.census.of(self.overview.current or "").error
-        line: Line = [("✗ ", "danger"), (wording.problem(error), "text")] if error else []
-        if not line and self.session.metered:
-            line = [("Requests to this store cost money. ctrl+r counts every tenant.", "muted")]
-        self._advice.say(*([line] if line and not self.at.tenant else []))
+        tenant, error = self.overview.current, self.census.error
+        self._card.display = not self.at.tenant and bool(tenant or error)
+        if self._card.display:
+            self._card.show(tenant, self.census.of(tenant or ""), error)

@@ -1,25 +1,19 @@
 """The actions on one key, the same wherever a list shows keys."""
 
 from collections.abc import Awaitable, Callable
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.binding import Binding, BindingType
 
 from tf_memory import Address, Entry, InputError, MissingKeyError
 from tf_memory.masking import mask, mask_key
 from tf_memory_console.tui import wording
-from tf_memory_console.tui.dialogs.one_key import (
-    AppendDialog,
-    DeleteDialog,
-    IncrementDialog,
-    KeyDialog,
-    TtlDialog,
-)
-from tf_memory_console.tui.dialogs.value import ValueDialog
 from tf_memory_console.tui.screens.base import ConsoleScreen
-from tf_memory_console.tui.screens.history import HistoryScreen
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.widgets.detail import Detail
+
+if TYPE_CHECKING:
+    from tf_memory_console.tui.dialogs.one_key import KeyDialog
 
 _ON_A_KEY = {"edit", "ttl", "increment", "append", "delete", "copy", "copy_key", "reveal", "view"}
 
@@ -76,7 +70,7 @@ class EntryScreen(ConsoleScreen):
 
     def action_edit(self) -> None:
         async def edit(_: Entry, entry: Entry) -> None:
-            from tf_memory_console.tui.dialogs.edit import EditDialog  # TextArea is slow to import
+            from tf_memory_console.tui.dialogs.edit import EditDialog
 
             _require_text(entry)
             await self.ask(EditDialog(self.session, entry, reveal=self.revealed is not None))
@@ -84,18 +78,28 @@ class EntryScreen(ConsoleScreen):
         self.with_whole_entry(edit)
 
     def action_ttl(self) -> None:
+        from tf_memory_console.tui.dialogs.one_key import TtlDialog
+
         self.confirm(TtlDialog)
 
     def action_increment(self) -> None:
+        from tf_memory_console.tui.dialogs.one_key import IncrementDialog
+
         self.confirm(IncrementDialog)
 
     def action_append(self) -> None:
+        from tf_memory_console.tui.dialogs.one_key import AppendDialog
+
         self.confirm(AppendDialog)
 
     def action_delete(self) -> None:
+        from tf_memory_console.tui.dialogs.one_key import DeleteDialog
+
         self.confirm(DeleteDialog)
 
     def action_view(self) -> None:
+        from tf_memory_console.tui.dialogs.value import ValueDialog
+
         reveal = self.revealed is not None
         self.with_whole_entry(lambda _, entry: self.ask(ValueDialog(self.session, entry, reveal)))
 
@@ -123,10 +127,12 @@ class EntryScreen(ConsoleScreen):
             self.detail.toggle_history()
 
     def action_tenant_history(self) -> None:
+        from tf_memory_console.tui.screens.history import HistoryScreen
+
         if (tenant := self.tenant or next(iter(self.session.changed_tenants), None)) is not None:
             self.app.push_screen(HistoryScreen(self.session, tenant))
 
-    def confirm(self, dialog: type[KeyDialog]) -> None:
+    def confirm(self, dialog: type["KeyDialog"]) -> None:
         reveal = self.revealed is not None
         self.with_whole_entry(
             lambda seen, entry: self.ask(dialog(self.session, entry, seen=seen, reveal=reveal))

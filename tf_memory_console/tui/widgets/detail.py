@@ -119,7 +119,7 @@ class Detail(Vertical):
 
 
 def _retention(status: retention.Status, now: int) -> list[Line]:
-    due = "" if status.due_ms is None else f" · due {wording.instant(status.due_ms)}"
+    due = "" if status.due_ms is None else f" · {wording.instant(status.due_ms)}"
     return [
         [("Retention  ", "muted"), wording.status(status, now), (due, "muted")],
         [("Rule       ", "muted"), (wording.sentence(status.rule), "text")],

@@ -29,7 +29,7 @@ class Forecast(Canvas):
         for week, count in enumerate(self._counts):
             role = "accent" if week else "danger"
             if y == height - 1:
-                text, role = (f"+{week}w" if week else "now"), "muted"
+                text, role = (f"{week}w" if week else "now"), "muted"
             elif y == height - 2:
                 text, role = _short(count), "text" if count else "muted"
             else:

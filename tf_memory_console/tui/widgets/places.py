@@ -14,6 +14,8 @@ from tf_memory_console.tui.theme import Line, Span
 from tf_memory_console.tui.widgets.canvas import fit, width_of
 from tf_memory_console.tui.widgets.table import Column, Table
 
+_ROOM_FOR_DUE = 26
+
 
 class PlaceTree(Table[Place]):
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -83,7 +85,7 @@ class PlaceTree(Table[Place]):
         self._gone |= {Place(Kind.MEMORY, tenant, w.id) for w in workflows if w.gone}
         groups = {
             Kind.MEMORY: {workflow.id: workflow.count for workflow in workflows},
-            Kind.RECORDS: {name: Count(total) for name, total in facts.namespaces.items()},
+            Kind.RECORDS: {name: Count(total) for name, total in sorted(facts.namespaces.items())},
         }
         for kind, members in groups.items():
             group = Place(kind, tenant)
@@ -112,16 +114,16 @@ class PlaceTree(Table[Place]):
                 alert = [("✗ ", "danger") if facts.error else ("⚠ ", "warning")]
         elif place.name is None:
             title = "Workflows" if place.kind is Kind.MEMORY else "Namespaces"
-            label = [("  ", "text"), arrow, (title, "muted")]
+            label = [(" ", "text"), arrow, (title, "muted")]
         elif place.kind is Kind.MEMORY:
             name = self._session.label(place.tenant, place.name)
-            label = [("    ", "text"), (name, "muted" if place in self._gone else "text")]
+            label = [("   ", "text"), (name, "muted" if place in self._gone else "text")]
             alert = [("⚠ ", "warning")] if facts.findings and facts.findings[place.name] else []
         else:
-            label = [("    ", "text"), (wording.key(place.name), "text")]
+            label = [("   ", "text"), (wording.key(place.name), "text")]
             due = (facts.due or {}).get(place.name)
-            alert = [(f"{due:,} due ", "warning")] if due else []
-        tail = [(" ", "text"), *alert, ("" if count is None else f"{count.total:,}", "muted")]
+            alert = [(f"{due:,} due ", "warning")] if due and self.room >= _ROOM_FOR_DUE else []
+        tail = [(" ", "text"), *alert, ("" if count is None else f"{count.total:>3,}", "muted")]
         return [[*fit(label, max(1, self.room - width_of(tail))), *tail]]
 
 

@@ -110,9 +110,10 @@ class Table(Canvas, Generic[R], can_focus=True):
         """Replace the rows. The cursor stays on its row or, if that is gone, goes to the next."""
         before = self.current
         index = self._find_again(rows) if cursor is None else cursor
-        self.top += index - self.cursor
+        if cursor is None and (self.top or self.more_above):  # its row stays where it is drawn
+            self.top += index - self.cursor
         self.rows = rows
-        self._place(index)
+        self._place(index, centred=cursor is not None)
         if self.current != before or before is None:
             self.post_message(self.Moved(self))
 
@@ -149,7 +150,7 @@ class Table(Canvas, Generic[R], can_focus=True):
             self.go_to(len(self.rows) if last else 0)
 
     def on_resize(self) -> None:
-        self._place(self.cursor)
+        self._place(self.cursor, centred=True)
 
     def on_focus(self) -> None:
         self.refresh()
@@ -213,11 +214,13 @@ class Table(Canvas, Generic[R], can_focus=True):
             spans += [*fit(cell, column.width + extra, right=column.right), (" " * _GAP, "text")]
         return spans[:-1]
 
-    def _place(self, index: int) -> None:
+    def _place(self, index: int, *, centred: bool = False) -> None:
         self.cursor = max(0, min(index, len(self.rows) - 1))
+        if centred and not self.top <= self.cursor < self.top + self.page_size:
+            self.top = self.cursor - self.page_size // 2
         top = max(min(self.top, self.cursor), self.cursor - self.page_size + 1)
         self.top = max(0, min(top, len(self.rows) - self.page_size))
-        if not self.size.height:  # not laid out yet: show as much as fits above the cursor
+        if not self.size.height:  # not laid out yet
             self.top = 0
         self.refresh()
 

@@ -1,0 +1,243 @@
+import pytest
+
+from scripts.driver import drive
+from tests.support import python, sql
+
+HOUR = 3_600_000
+
+
+@pytest.mark.parametrize(
+    ("typed", "left"),
+    [("90s", 90_000), ("+1h", 2 * HOUR), ("2026-12-31", 12 * HOUR), ("never", None)],
+)
+async def test_a_ttl_is_set_extended_or_removed(memory, clock, stored, at_key, typed, left):
+    await memory.set("flag", 1, ttl=3600)
+    async with at_key("flag") as console:
+        await console.type(["t", *typed, "enter"])
+    assert stored() == {"flag": ("1", clock(), left and clock() + left)}
+
+
+async def test_a_bad_ttl_or_number_changes_nothing(memory, stored, at_key):
+    await memory.set("flag", "text", ttl=3600)
+    before = stored()
+    async with at_key("flag") as console:
+        for keys, cause in [
+            ("t", "No TTL was given"),
+            ("tsoon", "not a duration"),
+            ("t0", "more than zero"),
+            ("+x", "not a number"),
+            ("+", "not a JSON number"),
+        ]:
+            await console.type([*keys, "enter"])
+            assert cause in console.words
+            await console.press("escape")
+    assert stored() == before
+
+
+async def test_increment_and_append_keep_the_expiry(memory, clock, stored, at_key):
+    await memory.set("count", "0.1", ttl=3600)
+    await memory.set("log", "a", ttl=3600)
+    async with at_key("count") as console:
+        await console.type(["+", *"0.2", "enter", "+", "enter", "j", "a", *"b c", "enter"])
+    times = clock(), clock() + HOUR
+    assert stored() == {"count": ("1.3", *times), "log": ("a\nb c", *times)}
+
+
+async def test_a_delete_records_its_reason_and_can_be_cancelled(memory, stored, at_key, history):
+    await memory.set("lock:sync", True)
+    async with at_key("lock:sync") as console:
+        await console.press("d", "escape")
+        assert "lock:sync" in stored()
+        await console.type(["d", *"quit hanging!", "enter"])
+    (entry,) = await history()
+    assert (stored(), entry.actor, entry.reason) == ({}, "tester", "quit hanging!")
+
+
+async def test_an_erase_says_that_it_is_final_and_is(memory, stored, at_key):
+    await memory.set("note", "private")
+    async with at_key("note") as console:
+        await console.press("d", "ctrl+x")
+        assert "cannot be undone" in console.words
+        await console.press("enter", "u", "enter")
+        assert "cannot be undone" in console.words
+    assert stored() == {}
+
+
+async def test_enter_alone_never_erases_a_secret(memory, stored, open_console):
+    await memory.set("github_token", "ghp_" + "aB3dE6gH9" * 4)
+    async with open_console() as console:
+        await console.type(["!", "enter", "enter", "enter"])
+        assert "github_token" in stored()
+        await console.press("ctrl+x")
+    assert stored() == {}
+
+
+async def test_a_refresh_does_not_move_the_target_of_a_delete(memory, stored, at_key):
+    await memory.set("lock:sync", True)
+    async with at_key("lock:sync") as console:
+        await console.press("d")
+        await memory.set("lock:aaa", True)
+        await console.until(lambda: len(console.app.browser.keys.rows) == 2)
+        await console.press("enter")
+    assert set(stored()) == {"lock:aaa"}
+
+
+@pytest.mark.parametrize("size", [1, 1000])
+@pytest.mark.parametrize("keys_before_the_write", [0, 1])
+async def test_a_key_that_changed_since_it_was_seen_is_not_deleted(
+    memory, clock, stored, at_key, keys_before_the_write, size
+):
+    await memory.set("lock:sync", "run-1" * size)
+    keys = ["d", "enter", "enter"]
+    async with at_key("lock:sync") as console:
+        await console.press(*keys[:keys_before_the_write])
+        clock.advance(1)
+        await memory.set("lock:sync", "run-2" * size)
+        await console.press(*keys[keys_before_the_write:])
+        assert "Conflict" in console.words
+        assert "- run-1" in console.words
+        assert "+ run-2" in console.words
+        assert "lock:sync" in stored()
+        await console.press("ctrl+o")
+    assert stored() == {}
+
+
+async def test_undo_does_not_overwrite_a_newer_write(memory, stored, at_key):
+    await memory.set("lock:sync", "old")
+    async with at_key("lock:sync") as console:
+        await console.press("d", "enter")
+        await memory.set("lock:sync", "newer")
+        await console.press("u", "enter")
+        assert "nothing was undone" in console.words
+    assert stored()["lock:sync"][0] == "newer"
+
+
+async def test_any_change_is_undone_from_the_history(memory, stored, at_key):
+    await memory.set("a", 1)
+    await memory.set("b", 1)
+    async with at_key("a") as console:
+        await console.type(["d", "enter", "d", "enter", "H", "j", "enter", "enter"])
+        assert "delete (undone)" in console.words
+    assert set(stored()) == {"a"}
+
+
+async def test_brackets_in_a_pattern_are_ordinary(memory, stored, at_key):
+    for key in ("job[1]:a", "job1:a"):
+        await memory.set(key, 1)
+    async with at_key() as console:
+        await console.type(["/", *"job[1]:*", "ctrl+a", "d"])
+        assert "Delete 1 key?" in console.words
+        assert "job1:a" not in console.text
+        await console.press("enter")
+    assert set(stored()) == {"job1:a"}
+
+
+async def test_marks_stay_on_their_keys_and_take_a_ttl(memory, clock, stored, at_key):
+    await memory.set("b", "long " * 100)
+    for key in "cde":
+        await memory.set(key, 1)
+    async with at_key() as console:
+        await console.type(["space", "space", "space", "k", "k", "space"])
+        await memory.set("a", 1)
+        await console.until("5 keys · ● 2 marked")
+        await console.type(["t", *"1h", "enter"])
+        assert "marked" not in console.words
+    assert {key for key, row in stored().items() if row[2] == clock() + HOUR} == {"b", "d"}
+
+
+async def test_undecodable_cells_are_marked_and_restored_exactly(memory, acme_file, at_key):
+    await memory.set("ok", "ok")
+    for key, cell in (("broken", "CAST(x'61ff62' AS TEXT)"), ("blob", "x'00ff'")):
+        sql(acme_file, f"INSERT INTO workflow_memory VALUES ('sync', ?, {cell}, 1, NULL)", key)
+    cells = "SELECT key, typeof(value), hex(value) FROM workflow_memory ORDER BY key"
+    before = sql(acme_file, cells)
+    async with at_key(size=(140, 30)) as console:
+        assert r"‹BLOB› \x00\xff" in console.words
+        assert r"‹not UTF-8› a\xffb" in console.words
+        await console.type(["d", "enter", "d", "enter"])
+        assert len(sql(acme_file, cells)) == 1
+        await console.type(["u", "enter", "u", "enter"])
+    assert sql(acme_file, cells) == before
+
+
+async def test_read_only_mode_offers_and_makes_no_change(memory, clock, stored, at_key):
+    await memory.set("lock:sync", True)
+    await memory.set("old", 1, ttl=1)
+    clock.advance(5 * 3600)
+    before = stored()
+    async with at_key("lock:sync", read_only=True) as console:
+        assert "READ-ONLY" in console.words
+        for key in ("e", "n", "t", "+", "a", "d", "u", "space", "ctrl+a"):
+            await console.press(key)
+            assert console.app.screen is console.app.browser
+        await console.press("?")
+        assert not {"Delete", "Edit", "Undo"} & set(console.words.split())
+        await console.type(["escape", "r", "p", "enter", "!", "d", "enter"])
+        assert console.key == "lock:sync"
+    assert stored() == before
+
+
+async def test_copying_takes_the_whole_value_but_no_hidden_secret(memory, at_key):
+    await memory.set("a", "x" * 1000)
+    await memory.set("db_password", "FAKE-1")
+    async with at_key() as console:
+        await console.press("c", "j", "c")
+        assert console.app.clipboard == "x" * 1000
+        await console.press("v", "c")
+        assert console.app.clipboard == "FAKE-1"
+
+
+async def test_a_purge_removes_what_it_previewed(store, memory, clock, stored, open_console):
+    records = store.tenant("acme").storage
+    await records.set("exec:old", '{"createdAt":"2026-01-01T00:00:00Z"}')
+    await records.set("exec:new", '{"createdAt":"2026-12-29T12:00:00Z"}')
+    await memory.set("gone", 1, ttl=1)
+    clock.advance(1)
+    async with open_console() as console:
+        await console.press("r")
+        assert "acme exec 30 days 1 1 0" in console.words
+        await console.press("enter")
+        assert "kept, 28d left" in console.words
+        assert "createdAt is 2026-12-29T12:00:00.000Z" in console.words
+        assert "✗ due" in console.words
+        await console.press("r", "p")
+        assert "Purge 2 keys?" in console.words
+        assert "cannot be undone" in console.words
+        await console.press("enter")
+        assert "Purged 2 keys" in console.words
+    assert (await records.list(), stored()) == (["exec:new"], {})
+
+
+@pytest.fixture
+def host_file(tmp_path):
+    path = tmp_path / "triggerfish.db"
+    sql(path, "PRAGMA journal_mode = WAL")
+    sql(path, "CREATE TABLE kv (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
+    for key in ("cron:a", "cron:b", "pairing:slack:123456"):
+        sql(path, "INSERT INTO kv VALUES (?, ?)", key, '{"expression":"* * * * *"}')
+    return path
+
+
+async def test_a_confirmation_says_what_the_host_will_not_notice(host_file, clock):
+    async with drive(host_file, key="cron:a", clock=clock) as console:
+        await console.press("d")
+        assert "until a restart" in console.words
+        await console.press("escape", "escape", "enter", "G", "d")
+        assert "pairing:slack:" in console.text
+        assert "123456" not in console.text
+
+
+@pytest.mark.parametrize(("live", "left"), [(False, 3), (True, 1)])
+async def test_bulk_work_beside_a_running_host_needs_live(host_file, clock, live, left):
+    script = """
+        import sqlite3, sys
+        db = sqlite3.connect(sys.argv[1])
+        print(db.execute("SELECT count(*) FROM kv").fetchone(), flush=True)
+        sys.stdin.read()
+    """
+    with python(script, host_file) as host:
+        host.stdout.readline()
+        async with drive(host_file, key="cron:a", clock=clock, live=live) as console:
+            await console.type(["ctrl+a", "d", "enter"])
+            assert ("--live" in console.words) != live
+    assert sql(host_file, "SELECT count(*) FROM kv") == [(left,)]

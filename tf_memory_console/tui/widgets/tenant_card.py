@@ -1,0 +1,65 @@
+"""Under the overview: what the tenant at the cursor holds, and what is wrong with it."""
+
+from collections.abc import Iterator
+
+from textual.containers import Vertical
+from textual.widget import Widget
+
+from tf_memory import StoreError, Summary
+from tf_memory_console.tui import wording
+from tf_memory_console.tui.census import Facts
+from tf_memory_console.tui.session import Session
+from tf_memory_console.tui.theme import Line, content
+from tf_memory_console.tui.widgets.canvas import fit
+from tf_memory_console.tui.widgets.fields import Note
+from tf_memory_console.tui.widgets.viewer import Viewer
+
+_BAR_CELLS = 14
+_NAME_CELLS = 20
+
+
+class TenantCard(Vertical):
+    def __init__(self, session: Session) -> None:
+        super().__init__(classes="pane")
+        self._session = session
+        self._advice = Note()
+        self._contents = Viewer()
+        self._contents.can_focus = False
+
+    def compose(self) -> Iterator[Widget]:
+        yield from (self._advice, self._contents)
+
+    def show(self, tenant: str | None, facts: Facts, error: StoreError | None) -> None:
+        self.border_title = content([(wording.name(tenant), "strong")]) if tenant else None
+        self._advice.say(*self._advise(facts, error or facts.error))
+        lines = list(self._bars(tenant, facts.summary, facts)) if tenant and facts.summary else []
+        if lines != self._contents.lines:
+            self._contents.show(lines)
+
+    def _advise(self, facts: Facts, error: StoreError | None) -> Iterator[Line]:
+        if error is not None:
+            yield [("✗ ", "danger"), (wording.problem(error), "text")]
+            return
+        if self._session.metered and facts.findings is None:
+            yield [("Requests to this store cost money. ctrl+r counts every tenant.", "muted")]
+        for kind, key, evidence in facts.most_urgent:
+            about = [(wording.key(key), "strong"), (f"  {wording.sentence(evidence)}", "text")]
+            yield [(f"⚠ {kind}  ", "warning"), *about]
+
+    def _bars(self, tenant: str, summary: Summary, facts: Facts) -> Iterator[Line]:
+        parts = [
+            (self._session.label(tenant, w.id), w.count.total, w.count.expired, "expired")
+            for w in summary.workflows
+        ]
+        if summary.records:
+            parts.append(("Records", summary.records, sum((facts.due or {}).values()), "due"))
+        parts.sort(key=lambda part: -part[1])
+        for label, total, over, word in parts:
+            cells, spent = (-(-n * _BAR_CELLS // max(parts[0][1], 1)) for n in (total, over))
+            bar = [("━" * (cells - spent), "accent"), ("━" * spent, "danger")]
+            yield [
+                *fit([(label, "text")], _NAME_CELLS),
+                *fit([(" ", "text"), *bar], _BAR_CELLS + 2),
+                (f"{total:,}".rjust(len(f"{parts[0][1]:,}")), "text"),
+                (f"  {over:,} {word}" if over else "", "muted"),
+            ]
