@@ -6,7 +6,7 @@ import pytest
 import tf_memory
 from tests.support import ROOT
 from tf_memory import Operator, ReadOnlyError, Ref, Row, Space, View
-from tf_memory.backends.postgres import backend
+from tf_memory.backends.postgres import backend, schema
 from tf_memory.testing import Contract
 from tf_memory.testing.rows import LONG, plant
 
@@ -31,6 +31,13 @@ async def test_only_a_write_creates_the_store(store, memory, admin):
     assert await admin.fetchval(OURS) == 0
     await memory.set("k", 1)
     assert await store.exists()
+
+
+async def test_an_administrator_can_create_and_query_it(store, postgres_server):
+    postgres_server.sql(schema.script(), store.location)
+    assert await store.exists()
+    await store.tenant("acme").workflow("order-sync").set("k", "v")
+    assert postgres_server.sql(from_the_manual("The schema"), store.location) == "k|v"
 
 
 async def test_a_reader_sees_a_store_that_appears_or_goes(store, memory, other, admin):

@@ -20,7 +20,7 @@ Records: TypeAlias = list[asyncpg.Record]
 QUICK_SECONDS: Final = 1.0
 """How long a trivial statement may take before we doubt a connection that has been idle."""
 
-_WARM_SECONDS = 0.05
+_WARM_SECONDS = 0.02
 _LONGEST_STATEMENT_SECONDS = 900.0
 _LONGEST_WAIT_MS = 2**31 - 1
 _IDENTITY = "SELECT pg_backend_pid(), pg_postmaster_start_time()"
