@@ -164,6 +164,8 @@ class Committer:
             self._drains.discard(asyncio.current_task())
 
     def _commit_in_place(self, tenant: str, call: _Call) -> bool:
+        if self.backend.remote:
+            return False
         batch = _Batch([call], self.clock)
         try:
             if not self.backend.commit_in_place(tenant, batch.as_commit()):

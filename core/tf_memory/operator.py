@@ -227,12 +227,13 @@ class Operator:
             work, eraser = BulkChange(gateway, note, report), Eraser(gateway)
             try:
                 for chosen in selection.batches(gateway.tenant):
-                    results = await work.run(
-                        [operations.unless_changed(ref, seen, step(ref)) for ref, seen in chosen]
-                    )
-                    if note.detail is Detail.KEYS:
-                        done = zip(chosen, results, strict=True)
-                        await eraser.forget([ref for (ref, _), wrote in done if wrote])
+                    try:
+                        await work.run(
+                            [operations.unless_changed(ref, was, step(ref)) for ref, was in chosen]
+                        )
+                    finally:  # key by key, a batch that fails may have deleted some
+                        if note.detail is Detail.KEYS:
+                            await eraser.forget_absent([ref for ref, _ in chosen])
                     if progress is not None:
                         progress(report.seen, len(selection))
                 await work.finish()

@@ -163,3 +163,16 @@ async def test_a_large_entry_ages_out_bit_by_bit(store, operator, clock):
         left += sql(f"{store.location}/acme.db", count)[0]
     assert 0 < left[0] < 1500
     assert left[1] == 0
+
+
+async def test_an_erase_that_fails_halfway_forgets_what_it_deleted(store, operator, monkeypatch):
+    for key in "ab":
+        await operator.set(Address("acme", "sync", key), f"FAKE-{key}")
+    chosen = Selection([entry async for entry in store.tenant("acme").entries(View("sync"))])
+    veto = "WHEN old.key = 'b' BEGIN SELECT raise(ABORT, 'veto'); END"
+    sql(f"{store.location}/acme.db", f"CREATE TRIGGER veto BEFORE DELETE ON workflow_memory {veto}")
+    monkeypatch.setattr(type(store.backend), "atomic", False)
+    report = await operator.delete_all(chosen, erase=True)
+    assert (report.applied, len(report.failures)) == (1, 1)
+    journal = repr(await stored(store, Space.JOURNAL))
+    assert ("FAKE-a" in journal, "FAKE-b" in journal) == (False, True)

@@ -71,6 +71,10 @@ class Eraser:
         for some in chunks(steps, BATCH_ROWS):
             await self._gateway.commit_each(some)
 
+    async def forget_absent(self, refs: Sequence[Ref]) -> None:
+        read = self._gateway.read
+        await self.forget([ref for ref in await self.held(refs) if await read(ref) is None])
+
     async def _index_prefixes(self) -> set[str] | None:
         """Few keys have a history: knowing which saves a query for each of the others."""
         prefixes: set[str] = set()
