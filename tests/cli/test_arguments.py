@@ -180,6 +180,11 @@ def test_every_change_takes_a_reason(cli, folder, words):
     assert (entry["actor"], entry["reason"]) == ("tester", "-ticket 4711")
 
 
+@pytest.mark.parametrize("words", [("purge", "--yes"), ("exec", *W)])
+def test_a_reason_that_is_too_long_is_refused_at_the_start(cli, folder, words):
+    assert "reason" in cli(*words, "--reason", "x" * 5000, status=2).err
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_has_examples_that_parse(cli, name):
     assert f"  {name} " in cli("--help").out

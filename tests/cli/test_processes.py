@@ -86,6 +86,20 @@ def test_ctrl_c_in_bulk_work_says_how_far_it_got_and_undo_takes_that_back(cli, a
     assert len(cli("ls", "alerted:*", "--json").keys) == 1000
 
 
+def test_a_bug_is_not_mistaken_for_a_missing_key(folder):
+    script = """
+        import tf_memory
+        from tf_memory_console.cli import main
+
+        tf_memory.Tenant.entry = None
+        main()
+    """
+    process = python(script, "get", "retries", *W)
+    [message] = process.communicate()[1].splitlines()
+    assert process.returncode == 3
+    assert "unexpected TypeError" in message
+
+
 def test_json_and_get_are_utf8_in_any_locale(cli, folder):
     cli("set", "k", "日本", *W)
     env = os.environ | {"PYTHONIOENCODING": "ascii"}

@@ -28,6 +28,17 @@ def test_ls_groups_its_rows_and_fits_the_width(folder, clock, colour):
     assert (b"\x1b[" in terminal.raw) == colour
 
 
+def test_retention_and_purge_fit_80_columns_and_the_purge_asks(cli, folder, clock):
+    old = {f"workflow-versions:{'a' * 36}": "?", f"exec:{'b' * 50}": '{"createdAt":"2020-01-01"}'}
+    seed(folder, clock, old, workflow=None)
+    with on_terminal("retention") as table, on_terminal("purge") as preview:
+        preview.wait_for("[y/N]")
+        preview.type("y\n")
+        assert (table.finish(), preview.finish()) == (0, 0)
+    assert max(map(len, (table.text + preview.text).splitlines())) < 80
+    assert cli("ls", "exec:*").out == ""
+
+
 @pytest.mark.parametrize(("answer", "deleted"), [("Yes\n", True), ("\n", False), ("\x04", False)])
 def test_a_preview_asks(acme, answer, deleted):
     with on_terminal("rm", "--match", "lock:*") as terminal:
@@ -88,6 +99,13 @@ main()
 def test_the_console_opens_and_quits(folder, words):
     with on_terminal(*words, "-s", folder) as terminal:
         terminal.wait_for("lock:sync" if words else "acme")
+        terminal.type("q")
+        assert terminal.finish() == 0
+
+
+def test_the_demo_opens_and_quits():
+    with on_terminal("demo") as terminal:
+        terminal.wait_for("acme")
         terminal.type("q")
         assert terminal.finish() == 0
 

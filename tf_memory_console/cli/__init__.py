@@ -1,5 +1,6 @@
 """The command line, `tf-memory`. It loads only the command that was asked for."""
 
+import os
 import sys
 from typing import NoReturn
 
@@ -11,4 +12,11 @@ def main() -> NoReturn:
         status = run(sys.argv[1:])
     except KeyboardInterrupt:  # before the program was loaded, or while it said its last words
         status = 130
+    except Exception as error:  # Python would exit with 1, which a script reads as "no such key"
+        if os.environ.get("TF_MEMORY_DEBUG"):
+            raise
+        # Its text could hold a password or a value.
+        problem = f"tf-memory failed with an unexpected {type(error).__name__}"
+        print(f"Error: {problem}. For a traceback, set TF_MEMORY_DEBUG=1.", file=sys.stderr)
+        status = 3
     sys.exit(status)

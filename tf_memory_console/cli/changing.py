@@ -5,7 +5,9 @@ import os
 import shlex
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import groupby
 
 from tf_memory import Address, Entry, Progress, Receipt, Report, Row, Selection, StoreError
 from tf_memory.cautions import cautions
@@ -27,20 +29,19 @@ class Cautions:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._records: dict[tuple[str, bool], Selection] = {}
+        self._records: defaultdict[bool, Selection] = defaultdict(Selection)
 
     def add(self, address: Address, *, deleting: bool) -> None:
         if address.workflow is None:
-            if (group := (address.tenant, deleting)) not in self._records:
-                self._records[group] = Selection()
-            self._records[group].add(Entry.of(address.tenant, address.ref, Row("")))
+            self._records[deleting].add(Entry.of(address.tenant, address.ref, Row("")))
 
     async def tell(self) -> None:
-        for (name, deleting), records in self._records.items():
-            with self._session.sparing_others():
-                tenant = self._session.store.tenant(name)
-                for sentence in await cautions(tenant, records, deleting=deleting):
-                    self._session.out.warn(sentence)
+        session = self._session
+        for deleting, records in self._records.items():
+            for name, some in groupby(records, lambda address: address.tenant):
+                with session.sparing_others():
+                    for text in await cautions(session.store.tenant(name), some, deleting=deleting):
+                        session.out.warn(text)
 
 
 @contextlib.contextmanager

@@ -34,9 +34,9 @@ class Listing:
         columns = [
             *([Column("would")] if effects else []),
             Column("key"),
-            Column("size", right=True),
-            Column("updated", right=True),
-            Column("expires"),
+            Column("size", right=True, optional=True),
+            Column("updated", right=True, optional=True),
+            Column("expires", optional=reasons),
             Column("why" if reasons else "value", elastic=True),
         ]
         self._table = Table(session.out, columns, ("tenant", "workflow"))

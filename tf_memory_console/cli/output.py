@@ -69,7 +69,7 @@ class Output:
         text = self._paint(parts, self.is_terminal)
         self.write(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
 
-    def paragraph(self, text: str, indent: str) -> None:
+    def paragraph(self, text: str, indent: str = "") -> None:
         """Wrapped on a terminal, and on one line for grep."""
         room = None if self.width is None else max(self.width - len(indent) - 1, 20)
         for line in [text] if room is None else textwrap.wrap(text, room, break_on_hyphens=False):

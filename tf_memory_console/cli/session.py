@@ -44,6 +44,8 @@ class Session:
         read_only = settings.read_only or not writing
         store = self.store = tf_memory.open(location, read_only=read_only, clock=self.clock)
         try:
+            if settings.reason is not None:  # a bad one is refused before the work, not during it
+                self.operator.note("", settings.reason)
             if read_only or not settings.create:
                 await self._require_store(named=location is not None)
             yield
@@ -83,7 +85,10 @@ class Session:
 
     def summary(self, text: str) -> None:
         """What a list amounts to. It is no part of the JSON."""
-        (self.out.note if self.settings.json else self.out.line)(text)
+        if self.settings.json:
+            self.out.note(text)
+        else:
+            self.out.paragraph(text)
 
     def aside(self, *parts: str | Styled) -> None:
         """A remark that only a person at a terminal has a use for."""

@@ -1,5 +1,6 @@
 """Aligned rows that stream: the columns are measured a block at a time."""
 
+import math
 from collections.abc import Sequence
 from types import TracebackType
 from typing import NamedTuple, Self
@@ -9,7 +10,7 @@ from tf_memory_console.cli.output import Output, Styled
 _BLOCK_ROWS = 500
 _WIDEST_ALIGNED = 100
 """A longer cell is shown whole, and does not push the other rows' columns out."""
-_LEAST_ROOM = 12
+_LEAST_ROOM = 18
 _GAP = "  "
 
 
@@ -17,7 +18,9 @@ class Column(NamedTuple):
     title: str
     right: bool = False
     elastic: bool = False
-    """Cut to the room that a terminal has left."""
+    """For the last column: cut to the room that a terminal has left."""
+    optional: bool = False
+    """Left out, from the right, while a terminal is too narrow."""
 
 
 class Table:
@@ -28,6 +31,7 @@ class Table:
         self._columns = [*([] if out.is_terminal else map(Column, places)), *columns]
         self._rows: list[list[Styled]] = []
         self._widths: list[int] = []
+        self._shown: list[int] = []
         self._place: Sequence[str] | None = None
 
     def add(self, cells: Sequence[str | Styled], place: Sequence[str] = ()) -> None:
@@ -47,15 +51,18 @@ class Table:
         rows, self._rows = self._rows, []
         if not rows:
             return
-        if not self._widths:
+        if is_first := not self._widths:
             rows.insert(0, [Styled(column.title.upper(), "faint") for column in self._columns])
             self._widths = [0] * len(self._columns)
+        screen = self._out.width
+        widest = _WIDEST_ALIGNED if screen is None else screen - _LEAST_ROOM - len(_GAP)
         for at, cells in enumerate(zip(*rows, strict=True)):
-            needed = [w for cell in cells if (w := width_of(cell.text)) <= _WIDEST_ALIGNED]
+            needed = [width for cell in cells if (width := width_of(cell.text)) <= widest]
             self._widths[at] = max([self._widths[at], *needed])
-        widths = self._fitted()
+        if is_first:
+            self._shown = self._fitting()
         for row in rows:
-            self._print(row, widths)
+            self._print(row)
 
     def __enter__(self) -> Self:
         return self
@@ -64,22 +71,28 @@ class Table:
         if kind is None:
             self.flush()
 
-    def _fitted(self) -> list[int]:
-        if self._out.width is None:
-            return self._widths
-        excess = sum(self._widths) + len(_GAP) * len(self._widths) - self._out.width
-        return [
-            min(width, max(width - excess, _LEAST_ROOM)) if column.elastic else width
-            for column, width in zip(self._columns, self._widths, strict=True)
-        ]
+    def _fitting(self) -> list[int]:
+        needs = {
+            at: len(_GAP) + (_LEAST_ROOM if column.elastic else self._widths[at])
+            for at, column in enumerate(self._columns)
+        }
+        for at in reversed(list(needs)):
+            if self._columns[at].optional and sum(needs.values()) > (self._out.width or math.inf):
+                del needs[at]
+        return list(needs)
 
-    def _print(self, row: list[Styled], widths: list[int]) -> None:
+    def _print(self, row: list[Styled]) -> None:
         parts: list[str | Styled] = []
         owed = ""  # spaces are written only ahead of text, so that no line ends in them
-        for cell, column, width in zip(row, self._columns, widths, strict=True):
-            if column.elastic and self._out.is_terminal:
-                cell = Styled(shortened(cell.text, width), cell.style)
-            padding = " " * (width - width_of(cell.text))
+        used, screen = 0, self._out.width
+        for at in self._shown:
+            cell, column = row[at], self._columns[at]
+            if column.elastic and screen is not None:
+                room = screen - used % screen - 1  # after a long key, on the line that it wraps to
+                cell = Styled(shortened(cell.text, max(room, 1)), cell.style)
+            width = width_of(cell.text)
+            padding = " " * (self._widths[at] - width)
+            used += width + len(padding) + len(_GAP)
             if not cell.text:
                 owed += padding + _GAP
             elif column.right:

@@ -1,5 +1,7 @@
 """`retention` and `purge`."""
 
+from collections.abc import AsyncIterator
+
 import click
 
 from tf_memory import InputError, Report, retention
@@ -35,9 +37,10 @@ async def retention_command(session: Session, as_of: str | None) -> None:
     policy, moment = session.settings.config.policy, _moment(session, as_of)
     columns = [
         Column("namespace"),
-        *(Column(title, right=True) for title in (*_STATES, "frees")),
+        *(Column(title, right=True) for title in _STATES),
+        Column("frees", right=True, optional=True),
         Column("next due"),
-        Column(f"next {retention.WEEKS} weeks"),
+        Column(f"next {retention.WEEKS} weeks", optional=True),
         Column("rule", elastic=True),
     ]
     records = due = expired = 0
@@ -58,7 +61,7 @@ async def retention_command(session: Session, as_of: str | None) -> None:
             session.out.line()
         of_all = f"{due:,} of {wording.counted(records, 'record')}"
         keys = wording.counted(expired, "expired key")
-        session.out.line(f"At {wording.instant(moment)}, a purge removes {of_all} and {keys}.")
+        session.summary(f"At {wording.instant(moment)}, a purge removes {of_all} and {keys}.")
 
 
 @command(
@@ -77,6 +80,7 @@ async def purge_command(session: Session, as_of: str | None) -> None:
     settings, out = session.settings, session.out
     policy, moment = settings.config.policy, _moment(session, as_of)
     in_future = moment > session.store.now()
+    plans = _plans(session, policy, moment)
     if settings.yes:
         session.require_writable()
         if in_future:
@@ -84,46 +88,61 @@ async def purge_command(session: Session, as_of: str | None) -> None:
                 f"{wording.instant(moment)} is in the future, which is for previews only",
                 "Leave out --as-of, or --yes.",
             )
-    plans = []
+        await _purge(session, plans)
+        return
+    previewed, surveys, count = [], [], 0
     with Listing(session, reasons=True) as listing:
-        for tenant in await session.tenants():
+        async for plan in plans:
             with session.sparing_others():
-                with changing.progress(session, f"Reading {visible(tenant.name)}") as progress:
-                    plan = await retention.plan_purge(tenant, policy, moment, progress)
-                if not settings.yes:
-                    async for entry, status in plan.entries():
-                        await listing.add(entry, status)
-                plans.append(plan)
-    count, what = sum(map(len, plans)), _extent(plans)
-    if count and not settings.yes:
+                async for entry, status in plan.entries():
+                    await listing.add(entry, status)
+                surveys.append(plan.survey)
+                count += len(plan)
+                if len(plan) and changing.can_ask(session):
+                    previewed.append(plan)
+    if count:
         out.warn(changing.NO_WAY_BACK)
     if in_future:
-        session.summary(f"At {wording.instant(moment)} a purge would remove {what}.")
-    elif await changing.goes_ahead(session, f"Remove {what}", count):
-        report = await _purge(session, plans)
-        await changing.tell_report(session, report, "Removed")
-        if report.applied:
-            session.summary(changing.NO_WAY_BACK)
+        session.summary(f"At {wording.instant(moment)} a purge would remove {_extent(surveys)}.")
+    elif await changing.goes_ahead(session, f"Remove {_extent(surveys)}", count):
+        await _purge(session, _each(previewed))
 
 
-async def _purge(session: Session, plans: list[retention.Plan]) -> Report:
-    total, count = Report(), sum(map(len, plans))
+async def _plans(
+    session: Session, policy: retention.Policy, moment: int
+) -> AsyncIterator[retention.Plan]:
+    """One at a time, so that thousands of tenants need no more memory than one."""
+    for tenant in await session.tenants():
+        with session.sparing_others():
+            with changing.progress(session, f"Reading {visible(tenant.name)}") as progress:
+                plan = await retention.plan_purge(tenant, policy, moment, progress)
+            yield plan
+
+
+async def _each(plans: list[retention.Plan]) -> AsyncIterator[retention.Plan]:
+    for plan in plans:
+        yield plan
+
+
+async def _purge(session: Session, plans: AsyncIterator[retention.Plan]) -> None:
+    total = Report()
     with changing.bulk_work(session, "Removing") as progress:
-        for plan in plans:
+
+        def advance(done: int, planned: int) -> None:
+            progress(total.seen + done, total.seen + planned)
+
+        async for plan in plans:
             with session.sparing_others():
-                report = await retention.purge(
-                    session.operator,
-                    plan,
-                    session.reason,
-                    lambda done, _: progress(total.seen + done, count),
-                )
+                report = await retention.purge(session.operator, plan, session.reason, advance)
                 total.applied += report.applied
                 total.unchanged += report.unchanged
                 total.skipped += report.skipped
                 total.skipped_keys += report.skipped_keys
                 total.entries |= report.entries
                 total.failures += report.failures
-    return total
+    await changing.tell_report(session, total, "Removed")
+    if total.applied:
+        session.summary(changing.NO_WAY_BACK)
 
 
 def _moment(session: Session, typed: str | None) -> int:
@@ -136,10 +155,11 @@ def _moment(session: Session, typed: str | None) -> int:
     return to_ms(parse_time(text))
 
 
-def _extent(plans: list[retention.Plan]) -> str:
-    records = wording.counted(sum(plan.records for plan in plans), "due record")
-    expired = wording.counted(sum(plan.expired for plan in plans), "expired key")
-    return f"{records} and {expired} ({wording.size(sum(plan.bytes for plan in plans))})"
+def _extent(surveys: list[retention.Survey]) -> str:
+    records = wording.counted(sum(each.due for each in surveys), "due record")
+    expired = wording.counted(sum(each.expired for each in surveys), "expired key")
+    freed = wording.size(sum(each.due_bytes + each.expired_bytes for each in surveys))
+    return f"{records} and {expired} ({freed})"
 
 
 def _tally_fields(tenant: str, tally: retention.Tally) -> dict[str, object]:
