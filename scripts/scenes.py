@@ -197,3 +197,10 @@ async def palette(console):
 @scene
 async def help(console):
     await console.press("enter", "?")
+
+
+@scene
+async def tour(console):
+    await console.press("enter", "G")
+    while console.key != "cursor:orders":
+        await console.press("k")

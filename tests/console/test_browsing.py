@@ -81,7 +81,9 @@ async def test_mark_all_and_its_preview_go_past_the_window(many, stored, at_key)
     assert min(stored()) == key_at(1000)
 
 
-async def test_opened_at_a_key_the_cursor_follows_it_through_sorts_and_writes(many, memory, clock, at_key):
+async def test_opened_at_a_key_the_cursor_follows_it_through_sorts_and_writes(
+    many, memory, clock, at_key
+):
     async with at_key(key_at(1500)) as console:
         assert console.app.focused is console.app.browser.keys
         assert "1,501 of" in console.words
@@ -166,6 +168,19 @@ async def test_find_reaches_every_tenant_and_jumps_to_the_key(store, memory, ope
         assert console.app.browser.entry.address == tf_memory.Address("globex", "billing", "b")
 
 
+async def test_keys_typed_for_a_result_that_is_gone_reach_no_other_row(
+    memory, stored, open_console
+):
+    await memory.set("innocent", 1)
+    await memory.set("wanted", 1)
+    async with open_console() as console:
+        await console.type(["f", *"wanted", "enter"])
+        await memory.delete("wanted")
+        await console.type(["enter", "d", "enter"])
+        assert "no longer there" in console.words
+    assert set(stored()) == {"innocent"}
+
+
 async def test_the_palette_jumps_and_runs_actions(store, memory, open_console):
     await memory.set("a", 1)
     await store.tenant("globex").workflow("billing").set("invoice", 1)
@@ -224,6 +239,15 @@ async def test_a_corrupt_tenant_is_marked_and_the_others_work(memory, acme_file,
             await console.type(keys)
             assert "broken" in console.words
         await console.press("enter")
+        assert console.key == "a"
+
+
+async def test_a_file_with_an_impossible_name_is_no_crash(memory, acme_file, open_console):
+    await memory.set("a", 1)
+    sql(acme_file.with_name("z" * 230 + ".db"), "CREATE TABLE kv (key, value)")
+    async with open_console() as console:
+        await console.type(["G", "enter", "s", "n", "H", "escape", "!", "r", "escape"])
+        await console.type(["ctrl+p", *"acme", "enter"])
         assert console.key == "a"
 
 

@@ -9,13 +9,13 @@ from textual.dom import DOMNode
 
 from tf_memory import Ref, StoreError, Summary, doctor, retention
 from tf_memory.times import SECOND
-from tf_memory_console.tui.jobs import BUSY_SHARE, IDLE_SHARE, Job, Pace
+from tf_memory_console.tui.jobs import IDLE_SHARE, Job, Pace
 from tf_memory_console.tui.session import Session
 
 _LANES = 4
 """A locked tenant takes its whole timeout to fail, and must not hold up the others."""
 _STALE_MS = 30 * SECOND
-_EXAMINING_SHARE = 0.03
+_COUNTING_SHARE, _EXAMINING_SHARE = 0.1, 0.03
 _FLAGS_KEPT = 2000
 _LISTED_PER_POLL = 50
 """The more tenants there are, the more rarely new ones are looked for."""
@@ -152,7 +152,7 @@ class Census:
                 version = None  # counting it will say what is wrong
             if version is None or version != facts.version or facts.error:
                 facts.counted.outdated = facts.examined.outdated = True
-            if facts.counted.due(now, BUSY_SHARE) or facts.examined.due(now, _EXAMINING_SHARE):
+            if facts.counted.due(now, _COUNTING_SHARE) or facts.examined.due(now, _EXAMINING_SHARE):
                 self.work()
 
     def _next(self, rest: Iterator[str], due: Callable[[Facts], bool]) -> str | None:
@@ -164,7 +164,7 @@ class Census:
 
     async def _count_all(self) -> None:
         def due(facts: Facts) -> bool:
-            return facts.counted.due(self._now(facts.counted), BUSY_SHARE)
+            return facts.counted.due(self._now(facts.counted), _COUNTING_SHARE)
 
         while (name := self._next(self._unseen, due)) is not None:
             await self._update(name, self.tenants[name].counted, self._count)
@@ -192,7 +192,7 @@ class Census:
     async def _update(
         self, name: str, stage: Stage, read: Callable[[str, Facts], Awaitable[None]]
     ) -> None:
-        facts, started = self.tenants[name], time.monotonic()
+        facts, pace, started = self.tenants[name], stage.pace, time.monotonic()
         stage.running, stage.outdated = True, False
         try:
             await read(name, facts)
@@ -201,8 +201,7 @@ class Census:
         finally:
             stage.running = False
         stage.at = self._session.store.now()
-        if not stage.outdated or facts.error:  # else it changed meanwhile, and is due at once
-            stage.pace.record(started, failed=facts.error is not None)
+        pace.record(started, failed=facts.error is not None)  # a reset meanwhile has a new one
         self._changed(name)
 
     async def _count(self, name: str, facts: Facts) -> None:

@@ -98,7 +98,8 @@ async def _show(
     session = Session(store, policy=policy, live=live, title=title)
     app = Console(session, place, key, dark=os.environ.get("TF_MEMORY_THEME") != "light")
     if sys.platform != "win32":  # leave as q does: finish the writes and restore the terminal
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, app.exit)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, app.exit)
     await app.run_async()
     if app.return_code:
         raise SystemExit(app.return_code)

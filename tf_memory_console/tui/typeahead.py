@@ -71,7 +71,8 @@ class TypeAhead:
                     continue
             if self._waiting:
                 self._released = self._waiting.popleft()
-                self._app.post_message(self._released)
+                # An event stops rising at its sender, and the bindings are checked at the top.
+                self._app.post_message(self._released.set_sender(self._app))
                 await self.settle()
 
     async def _wait_for_turn(self) -> bool:

@@ -13,6 +13,7 @@ from tf_memory_console.tui.theme import Line, Span
 from tf_memory_console.visible import visible
 
 _PREVIEW_CHARACTERS = 160
+_OPENING_CHARACTERS = 8000
 _LONGEST_LINE = 4000
 """A longer line is shown in pieces, so that scrolling never wraps a megabyte."""
 
@@ -77,6 +78,14 @@ def document(entry: Entry, reveal: bool) -> Lines:
     text = shown_text(entry, reveal)
     indented = None if entry.cut else pretty(text)
     return lines_of(indented or text, is_json=indented is not None)
+
+
+def opening(entry: Entry, reveal: bool) -> Lines:
+    """The first screens of a large value, without the wait for all of it to be masked."""
+    indented = None if entry.cut else pretty(entry.text)
+    start = (indented or entry.text)[:_OPENING_CHARACTERS]
+    text = start if reveal else mask(entry.key, start, cut=True).text
+    return lines_of(text, is_json=indented is not None)
 
 
 def lines_of(text: str, *, is_json: bool) -> Lines:

@@ -1,6 +1,7 @@
 """How times, sizes, names and errors are put into words."""
 
 from tf_memory import Address, StoreError
+from tf_memory.doctor import Finding
 from tf_memory.masking import mask_key
 from tf_memory.retention import State, Status
 from tf_memory.times import DAY, HOUR, MINUTE, SECOND, describe_duration, to_datetime
@@ -16,7 +17,8 @@ def name(text: str) -> str:
 
 
 def sentence(text: str) -> str:
-    return visible(text)
+    """Words of the library's or an operator's, which may quote a key."""
+    return visible(mask_key(text))
 
 
 def key(text: str, *, reveal: bool = False) -> str:
@@ -70,6 +72,10 @@ def status(status: Status | None, now: int) -> Span:
     return status.state.value, "text" if status.state is State.KEPT else "muted"
 
 
+def finding(found: Finding) -> Line:
+    return [(f"⚠ {found.kind}  ", "warning"), (sentence(found.evidence), "text")]
+
+
 def moment(label: str, relative: Span, ms: int | None) -> Line:
     exact = [] if ms is None else [(" " * (11 - len(relative[0])) + instant(ms), "muted")]
     return [(f"{label}  ", "muted"), relative, *exact]
@@ -91,7 +97,7 @@ def tally(number: int | None, role: str = "text", sign: str = "") -> Line:
 
 
 def problem(error: StoreError) -> str:
-    return visible(mask_key(str(error)))
+    return sentence(str(error))
 
 
 def skipped(keys: list[Address], total: int) -> str:

@@ -11,7 +11,6 @@ from textual.widgets import Static
 
 from tf_memory import Address, ConflictError, ExpiredError, Report, StoreError, UnknownOutcomeError
 from tf_memory.cautions import cautions
-from tf_memory.masking import mask_key
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.messages import Changed, Refused
 from tf_memory_console.tui.session import Session
@@ -138,7 +137,7 @@ def _failure(error: StoreError) -> Line:
             if isinstance(error, ExpiredError)
             else "✗ Conflict, not saved. "
         )
-        return [(lead, "danger"), (f"{wording.sentence(mask_key(error.problem))}.", "text")]
+        return [(lead, "danger"), (f"{wording.sentence(error.problem)}.", "text")]
     lead = "✗ Not confirmed. " if isinstance(error, UnknownOutcomeError) else "✗ Not saved. "
     return [(lead, "danger"), (wording.problem(error), "text")]
 

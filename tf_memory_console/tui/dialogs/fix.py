@@ -30,12 +30,7 @@ class FixDialog(KeyDialog):
         super().__init__(session, finding.entry)
 
     def fields(self) -> Iterator[Widget]:
-        finding = self._finding
-        evidence = [
-            (f"⚠ {finding.kind}  ", "warning"),
-            (wording.sentence(finding.evidence), "text"),
-        ]
-        yield Note(evidence, choices.copy_kept(self._erases))
+        yield Note(wording.finding(self._finding), choices.copy_kept(self._erases))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         """Enter opens this dialog too, so one Enter too many must not erase anything."""

@@ -9,6 +9,7 @@ from textual.widget import Widget
 from textual.widgets import Input, Static
 
 from tf_memory import Address, JournalEntry, StoreError
+from tf_memory.limits import MAX_PATTERN_LENGTH
 from tf_memory.times import SECOND
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.dialogs.base import Dialog
@@ -108,6 +109,7 @@ class ConsoleScreen(Screen[None]):
         yield KeyBar()
 
     def on_mount(self) -> None:
+        self.filter.input.max_length = MAX_PATTERN_LENGTH
         self.start()
         if self.focused is None:
             self.set_focus(self.table)
@@ -201,11 +203,8 @@ class ConsoleScreen(Screen[None]):
             self.filter.input.value = ""
         self.filter.display = False
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        try:
-            self.filtered(self.filter.value)
-        except StoreError as error:  # a pattern that is too long
-            self.complain(error)
+    def on_input_changed(self) -> None:
+        self.filtered(self.filter.value)
 
     def on_input_submitted(self) -> None:
         self.submit_filter()

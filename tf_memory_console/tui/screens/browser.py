@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 
-from tf_memory import Address, ConflictError, Entry, Order
+from tf_memory import Address, ConflictError, Entry, MissingKeyError, Order
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.census import Census
 from tf_memory_console.tui.marks import Marks
@@ -192,6 +192,10 @@ class BrowserScreen(EntryScreen):
         self.refresh_bindings()
         self._survey()  # only now: the first rows must not wait for any count
 
+    def on_key_list_missed(self, event: KeyList.Missed) -> None:
+        gone = MissingKeyError("The key is no longer there", "The cursor is on another.")
+        self.complain(gone.at(event.address.tenant, event.address.ref))
+
     def on_key_list_outdated(self, event: KeyList.Outdated) -> None:
         self.census.outdate(event.tenant)
 
@@ -303,6 +307,7 @@ class BrowserScreen(EntryScreen):
     def _enter(self, place: Place, key: Address | None) -> None:
         if place == self.at and key is None and place.tenant:
             return
+        self.stop()
         self.at = place
         self.clear_filter()
         self.keys.display = self.detail.display = bool(place.tenant)
@@ -327,7 +332,7 @@ class BrowserScreen(EntryScreen):
             self.places.rebuild()
         if tenant is None:
             self._list_tenants()
-        if tenant is None or tenant in self._tenants_in_view():
+        if tenant is None or tenant in self._tenants_in_view() or self.session.metered:
             self.places.tick()
             self.table.tick()
             self._advise()

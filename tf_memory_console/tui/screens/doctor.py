@@ -46,6 +46,10 @@ class DoctorScreen(ResultsScreen[Finding]):
         self._versions: dict[str, Hashable | None] = {}
         self._watching = Job(self, self.complain)
 
+    @property
+    def finding(self) -> Finding | None:
+        return self.table.current
+
     def place(self) -> Line:
         return wording.path("Doctor")
 

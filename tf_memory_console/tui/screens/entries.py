@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 from textual.binding import Binding, BindingType
 
 from tf_memory import Address, Entry, InputError, MissingKeyError
+from tf_memory.doctor import Finding
 from tf_memory.masking import mask, mask_key
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.screens.base import ConsoleScreen
@@ -43,12 +44,16 @@ class EntryScreen(ConsoleScreen):
     def entry(self) -> Entry | None:
         raise NotImplementedError
 
+    @property
+    def finding(self) -> Finding | None:
+        return None
+
     def follow_cursor(self, *, again: bool = False) -> None:
         entry = self.entry
         if self.revealed is not None and (entry is None or entry.address != self.revealed):
             self.reveal(None)
         had = self.detail.entry
-        self.detail.show(entry, reveal=self.revealed is not None, again=again)
+        self.detail.show(entry, reveal=self.revealed is not None, finding=self.finding, again=again)
         if _abilities(had) != _abilities(entry):
             self.refresh_bindings()
         self.retitle()

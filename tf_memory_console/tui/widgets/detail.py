@@ -21,6 +21,8 @@ from tf_memory_console.tui.widgets.viewer import Viewer
 _LARGEST_WHOLE = 2 * MAX_VALUE_BYTES
 _START_BYTES = 64_000
 _IN_A_THREAD = 20_000
+_IN_TWO_STEPS = 200_000
+_A_FRAME_SECONDS, _PASSING_SECONDS = 0.04, 0.3
 
 
 class Detail(Vertical):
@@ -30,24 +32,37 @@ class Detail(Vertical):
         self.history = False
         self.viewer = Viewer()
         self._session = session
-        self._reveal = False
+        self._reveal = self._opened = False
+        self._finding: doctor.Finding | None = None
         self._notes = Note()
-        self._times = Viewer(id="times")
+        self._times = Viewer(ground="surface", id="times")
         self._times.can_focus = False
         self._reading = Job(self, self.show_error)
 
     def compose(self) -> Iterator[Widget]:
         yield from (self.viewer, self._notes, self._times)
 
-    def show(self, entry: Entry | None, *, reveal: bool = False, again: bool = False) -> None:
-        if (entry, reveal) == (self.entry, self._reveal) and entry and not again:
+    def show(
+        self,
+        entry: Entry | None,
+        *,
+        reveal: bool = False,
+        finding: doctor.Finding | None = None,
+        again: bool = False,
+    ) -> None:
+        if (
+            (entry, reveal, finding) == (self.entry, self._reveal, self._finding)
+            and entry
+            and not again
+        ):
             return
         same_key = bool(entry and self.entry and entry.address == self.entry.address)
         if not same_key or reveal != self._reveal:
+            self._opened = False
             self._notes.say()
             at_hand = entry and not self.history and len(entry.value) < _IN_A_THREAD
             self.viewer.show(values.document(entry, reveal) if entry and at_hand else ())
-        self.entry, self._reveal = entry, reveal
+        self.entry, self._reveal, self._finding = entry, reveal, finding
         self._reading.cancel()
         if entry is not None:
             self._reading.start(partial(self._read, entry))
@@ -60,7 +75,7 @@ class Detail(Vertical):
     def toggle_history(self) -> None:
         self.history = not self.history
         self.viewer.show(())
-        self.show(self.entry, reveal=self._reveal, again=True)
+        self.show(self.entry, reveal=self._reveal, finding=self._finding, again=True)
 
     def tick(self) -> None:
         lines: list[Line] = []
@@ -102,6 +117,10 @@ class Detail(Vertical):
         if entry.cut:
             size = _START_BYTES if entry.size > _LARGEST_WHOLE else _LARGEST_WHOLE
             entry = await peek(tenant, entry.address, size) or entry
+        if len(entry.value) > _IN_TWO_STEPS and not self._opened:
+            self.viewer.show(await asyncio.to_thread(values.opening, entry, self._reveal))
+            await asyncio.sleep(_A_FRAME_SECONDS)  # masking holds the interpreter: draw first
+        self._opened = True
         self.viewer.show(await document(entry, self._reveal), keep_place=True)
 
         notes: list[Line] = []
@@ -109,12 +128,16 @@ class Detail(Vertical):
             start = f"Preview: the first {wording.size(len(entry.value))}"
             notes.append([(f"{start} of {wording.size(entry.size)}. Enter shows all.", "warning")])
             self._notes.say(*notes)
+        if entry.size > _IN_TWO_STEPS:  # judging it takes a while: not if the cursor only passes
+            await asyncio.sleep(_PASSING_SECONDS)
         if entry.workflow is None:
             (status,) = await retention.statuses(tenant, [entry], self._session.policy)
             notes += _retention(status, self._session.store.now())
-        for finding in await doctor.explain(tenant, entry):
-            kind, evidence = f"⚠ {finding.kind}  ", wording.sentence(finding.evidence)
-            notes.append([(kind, "warning"), (evidence, "text")])
+        if self._finding is not None:
+            fix = [("Fix      ", "muted"), (wording.sentence(self._finding.fix.label), "text")]
+            notes += [wording.finding(self._finding), fix]
+        elif not self._session.metered:  # it would read the key's siblings
+            notes += map(wording.finding, await doctor.explain(tenant, entry))
         self._notes.say(*notes)
 
 

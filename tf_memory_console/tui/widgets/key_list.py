@@ -32,6 +32,12 @@ class KeyList(Table[Entry]):
         """The list was read, or reading it failed."""
 
     @dataclass
+    class Missed(Message):
+        """The key at which the list was to open is not in it."""
+
+        address: Address
+
+    @dataclass
     class Outdated(Message):
         """The tenant's counts are no longer what they were."""
 
@@ -51,6 +57,7 @@ class KeyList(Table[Entry]):
         self._session = session
         self._flagged = flagged
         self._awaited = False
+        self._sought: Address | None = None
         self._version: Hashable | None = None
         self._count: Count | None = None
         self._counted_at: int | None = None
@@ -177,10 +184,15 @@ class KeyList(Table[Entry]):
         self._count = self._counted_at = self.error = None
         self.more_above = self.more_below = False
         self.above = self.total = 0
-        self.touched = at is not None
-        self._set_up()
+        self.touched, self._sought = at is not None, at
         self.show(())
         self.say([("Reading…", "muted")])
+        try:
+            self._set_up()
+        except StoreError as error:  # a file whose name cannot be a tenant's
+            self.close()
+            self._failed(error)
+            return
         self._read(partial(self._read_at, at), awaited=True)
         self.describe()
 
@@ -221,8 +233,14 @@ class KeyList(Table[Entry]):
             anchor = next(iter(await pager.tenant.page(live, limit=1)), None)
         window = await (pager.end() if anchor is None else pager.around(anchor))
         refs = [entry.ref for entry in window.rows]
-        self._version, self._counted_at = version, None
-        self._display(window, refs.index(anchor.ref) if anchor and anchor.ref in refs else 0)
+        found = anchor is not None and anchor.ref in refs
+        if self.rows and not found:
+            await self._read_around()
+            return
+        if at is not None and at == self._sought and not found:
+            self.post_message(self.Missed(at))
+        self._version, self._counted_at, self._sought = version, None, None
+        self._display(window, refs.index(anchor.ref) if anchor and found else 0)
 
     async def _read_end(self, last: bool) -> None:
         window = await (await self._begin()).end(last=last)
@@ -238,6 +256,9 @@ class KeyList(Table[Entry]):
             self._version = version
 
     async def _read_around(self) -> None:
+        if self._sought is not None:  # the first attempt failed
+            await self._read_at(self._sought)
+            return
         pager = await self._begin()
         while True:
             anchor = self.current

@@ -132,7 +132,7 @@ class Overview(Table[str]):
         columns = [
             Column("Tenant", share=3),
             Column("Workflows", 9, right=True, needs=84),
-            Column("Keys", 9, right=True),
+            Column("Live keys", 9, right=True),
             Column("Expired", 7, right=True),
             Column("Due", 5, right=True),
             Column("Findings", 8, right=True),
