@@ -79,3 +79,12 @@ def test_bulk_work_beside_a_running_triggerfish_needs_live(cli, sample_triggerfi
         assert sql(sample_triggerfish, "SELECT count(*) FROM kv") == [(100,)]
         cli(*words, "--yes", "--live")
     assert sql(sample_triggerfish, "SELECT count(*) FROM kv") < [(100,)]
+
+
+def test_a_purge_gives_only_the_cautions_that_hold_for_due_records(cli, tmp_path):
+    path = tmp_path / "triggerfish.db"
+    sql(path, "CREATE TABLE kv (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
+    sql(path, "INSERT INTO kv VALUES ('cron-history:1', ?), ('sessions:1', ?)", f"[{OLD}]", OLD)
+    preview = cli("purge", "-s", str(path))
+    assert "sessions:1" in preview.out
+    assert ("cron-history:1" in preview.err, "sessions:1" in preview.err) == (True, False)

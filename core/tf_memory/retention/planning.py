@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import orjson
 
 from tf_memory.backends.query import PAGE_BYTES, Item
-from tf_memory.browsing import Entry
+from tf_memory.browsing import Address, Entry
 from tf_memory.bulk import Progress
+from tf_memory.cautions import cautions
 from tf_memory.errors import StorageError
 from tf_memory.gateway import BATCH_ROWS
 from tf_memory.retention.facts import each
@@ -81,7 +82,7 @@ class Plan:
         self.survey = survey
         self.spool = spool
         """For the library's own modules."""
-        self._gateway = tenant.gateway
+        self._tenant = tenant
 
     @property
     def as_of(self) -> datetime:
@@ -102,12 +103,17 @@ class Plan:
 
     async def entries(self) -> AsyncIterator[tuple[Entry, Status]]:
         """Records in key order, then workflow keys. One that has changed since is left out."""
-        gateway = self._gateway
+        gateway = self._tenant.gateway
         for batch in batches(self.spool):
             rows = await each(gateway, gateway.read, [planned.ref for planned in batch])
             for planned, row in zip(batch, rows, strict=True):
                 if row is not None and planned.matches(row):
                     yield Entry(self.tenant, planned.ref, row, planned.size), planned.status
+
+    async def cautions(self) -> list[str]:
+        """What a confirmation must say of these keys' host."""
+        due = (Address(self.tenant, ref.workflow, ref.key) for ref, *_ in self.spool)
+        return await cautions(self._tenant, due, deleting=True, purging=True)
 
     def __len__(self) -> int:
         return self.records + self.expired

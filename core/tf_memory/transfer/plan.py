@@ -186,7 +186,7 @@ class Plan:
         what = " and ".join(f"{verb} {_keys(count)}" for verb, count in counts.items() if count)
         return ConsentError(
             f"The {self._job.value} would {what} in {self.store.location}, so nothing was written",
-            "Allow it with --yes (replace=True in the library).",
+            "Allow it with --yes, or in code with replace=True.",
         )
 
 

@@ -116,6 +116,8 @@ async def _plans(
         with session.sparing_others():
             with changing.progress(session, f"Reading {visible(tenant.name)}") as progress:
                 plan = await retention.plan_purge(tenant, policy, moment, progress)
+            for caution in await plan.cautions():
+                session.out.warn(caution)
             yield plan
 
 
