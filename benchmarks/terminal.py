@@ -1,5 +1,6 @@
-"""A program in a pseudo-terminal, timed by what it draws. It reads /proc, so it needs Linux."""
+"""A program in a pseudo-terminal, timed by what it draws. Memory and CPU need Linux."""
 
+import contextlib
 import fcntl
 import os
 import pty
@@ -63,6 +64,12 @@ class Terminal:
         end = time.perf_counter() + seconds
         while (left := end - time.perf_counter()) > 0:
             self._read(left)
+
+    def exit_status(self):
+        with contextlib.suppress(OSError):  # the terminal closes with its program
+            while self._process.poll() is None:
+                self._read(0.1)
+        return self._process.wait()
 
     def mib(self, field="VmHWM"):
         status = Path(f"/proc/{self._process.pid}/status").read_text()

@@ -94,7 +94,7 @@ class Driver:
         return (
             not app.typeahead.idle
             or any(not worker.is_finished for worker in app.workers)
-            or any(node.message_queue_size or node._next_callbacks for node in nodes)
+            or any(n.message_queue_size or n._pending_message or n._next_callbacks for n in nodes)
             or app.screen._layout_required
             or not app.screen.is_mounted
         )

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import tf_memory
 from scripts.driver import drive
 from tests.support import sql
 from tf_memory_console.tui import typeahead
@@ -14,6 +15,13 @@ def _steady_console(monkeypatch):
     monkeypatch.setattr(typeahead, "PATIENCE_SECONDS", 600)
     for name in ("VISUAL", "EDITOR"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+async def store(sqlite_location, clock):
+    """It waits long for a lock: only the tests that hold one on purpose may time out."""
+    async with tf_memory.open(sqlite_location, clock=clock, timeout=100) as store:
+        yield store
 
 
 @pytest.fixture
@@ -40,7 +48,7 @@ def stored(acme_file):
 
 @pytest.fixture
 def open_console(sqlite_location, clock):
-    return partial(drive, sqlite_location, clock=clock, timeout=0.3)
+    return partial(drive, sqlite_location, clock=clock, timeout=100)
 
 
 @pytest.fixture

@@ -129,7 +129,7 @@ async def test_no_name_or_value_is_read_as_markup(text, clock):
         assert f"Reason: {text} {text} › {text} › {text} - {text}" in console.words
         await console.type(["u", "enter", "f", *text, "enter"])
         assert f"{text} › {text} {text} {text}" in console.words
-        await console.press("ctrl+p")
+        await console.type(["ctrl+p", *text])
         assert f"{text} › {text}" in console.words
 
 
@@ -257,7 +257,7 @@ async def test_a_locked_tenant_is_marked_and_comes_back(store, memory, acme_file
     with contextlib.closing(sqlite3.connect(acme_file, isolation_level=None)) as db:
         db.execute("PRAGMA journal_mode = DELETE")
         db.execute("BEGIN EXCLUSIVE")
-        async with open_console() as console:
+        async with open_console(timeout=0.2) as console:
             assert "✗ acme" in console.words
             await console.press("enter")
             assert "reconnecting" in console.words
@@ -274,7 +274,7 @@ async def test_esc_gives_up_on_a_tenant_that_does_not_answer(
     monkeypatch.setattr(typeahead, "PATIENCE_SECONDS", 0)
     with contextlib.closing(sqlite3.connect(acme_file, isolation_level=None)) as db:
         db.execute("PRAGMA journal_mode = DELETE")
-        async with open_console(timeout=1000) as console:
+        async with open_console() as console:
             db.execute("BEGIN EXCLUSIVE")
             console.send("enter", "d", "enter", "escape")
             while not (console.app.typeahead.idle and not console.app.message_queue_size):

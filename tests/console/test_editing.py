@@ -80,7 +80,7 @@ async def test_a_locked_file_keeps_the_draft_and_a_retry_works(
     memory, acme_file, stored, at_key, history
 ):
     await memory.set("note", "a")
-    async with at_key("note") as console:
+    async with at_key("note", timeout=0.3) as console:
         with write_lock(acme_file):
             await console.type(["e", "b", "ctrl+s", "u", "ctrl+q"])
             assert "Not saved" in console.words
@@ -93,7 +93,7 @@ async def test_a_locked_file_keeps_the_draft_and_a_retry_works(
 
 async def test_quitting_waits_for_a_write(memory, acme_file, stored, at_key):
     await memory.set("note", "a")
-    async with at_key("note", timeout=100) as console:
+    async with at_key("note") as console:
         await console.press("e", "b")
         dialog = console.app.screen
         with write_lock(acme_file):

@@ -14,6 +14,7 @@ from scripts.driver import drive
 from tests.support import sql
 from tf_memory_console.demo.cast import ORDER_SYNC
 from tf_memory_console.tui import outside_editor
+from tf_memory_console.tui.app import Console
 from tf_memory_console.tui.dialogs.base import ChangeDialog
 
 LONG = bool(os.environ.get("TF_MEMORY_LONG_TESTS"))
@@ -30,6 +31,7 @@ SIZES = [(80, 24), (120, 36), (40, 12), (12, 5)]
 @pytest.fixture
 async def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(outside_editor, "edit_outside", lambda app, text, is_json: f"{text} ")
+    monkeypatch.setattr(Console, "action_quit", lambda app: None)  # the palette offers it
     await scenes.seed(tmp_path / "tenants")
     return tmp_path / "tenants"
 

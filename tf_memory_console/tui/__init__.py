@@ -1,4 +1,4 @@
-"""The console. docs/console.md is its manual, and docs/architecture.md shows how it is built."""
+"""The console. docs/console.md is its manual."""
 
 from tf_memory_console.tui.launch import run_console, run_demo
 

@@ -1,5 +1,6 @@
 """The counts of every tenant, filled in behind the screen, those in view first."""
 
+import asyncio
 import time
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
@@ -12,6 +13,7 @@ from tf_memory.times import SECOND
 from tf_memory_console.tui.jobs import IDLE_SHARE, Job, Pace
 from tf_memory_console.tui.session import Session
 
+_HEAD_START_SECONDS = 0.08
 _LANES = 4
 """A locked tenant takes its whole timeout to fail, and must not hold up the others."""
 _STALE_MS = 30 * SECOND
@@ -74,6 +76,7 @@ class Census:
         self._unseen: Iterator[str] = iter(())
         self._unexamined: deque[str] = deque()
         self._polls = 0
+        self._under_way = False
         self._listing = Job(owner, self._failed)
         self._watching = Job(owner, self._failed)
         self._counting = [Job(owner, self._failed) for _ in range(_LANES)]
@@ -163,6 +166,10 @@ class Census:
         return None
 
     async def _count_all(self) -> None:
+        if not self._under_way:  # the first paint goes first
+            await asyncio.sleep(_HEAD_START_SECONDS)
+            self._under_way = True
+
         def due(facts: Facts) -> bool:
             return facts.counted.due(self._now(facts.counted), _COUNTING_SHARE)
 

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import tf_memory
@@ -14,6 +15,9 @@ from tf_memory import Address, BusyError, MissingKeyError, Store
 from tf_memory.retention import Policy
 from tf_memory.times import system_clock
 from tf_memory_console.tui.paging import Kind, Place, peek, place_of, tenant_place
+
+_STARTING_SECONDS = 0.5
+_SECONDS_TO_LEAVE = 8
 
 
 def run_console(
@@ -89,17 +93,35 @@ async def _show(
     live: bool = False,
     title: str | None = None,
 ) -> None:
-    gc.disable()  # what is imported lives to the end, so searching it for garbage only costs time
+    gc.disable()  # what the start builds lives to the end: searching it only costs time
     from tf_memory_console.tui.app import Console
     from tf_memory_console.tui.session import Session
 
-    gc.freeze()
-    gc.enable()
+    asyncio.get_running_loop().call_later(_STARTING_SECONDS, _collect_from_now_on)
     session = Session(store, policy=policy, live=live, title=title)
     app = Console(session, place, key, dark=os.environ.get("TF_MEMORY_THEME") != "light")
-    if sys.platform != "win32":  # leave as q does: finish the writes and restore the terminal
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, app.exit)
-    await app.run_async()
+    if sys.platform != "win32":
+        _leave_on_signals(app.exit)
+    try:
+        await app.run_async()
+    finally:
+        gc.enable()
     if app.return_code:
         raise SystemExit(app.return_code)
+
+
+def _collect_from_now_on() -> None:
+    gc.freeze()
+    gc.enable()
+
+
+def _leave_on_signals(leave: Callable[[], object]) -> None:
+    """Leave as q does, finishing the writes and restoring the terminal."""
+    loop = asyncio.get_running_loop()
+
+    def handle(*_: object) -> None:
+        signal.alarm(_SECONDS_TO_LEAVE)  # drawing on a terminal that is gone can block for ever
+        loop.call_soon_threadsafe(leave)
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, handle)

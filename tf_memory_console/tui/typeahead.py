@@ -54,38 +54,41 @@ class TypeAhead:
 
     async def settle(self) -> None:
         """Wait until the focused widget and all above it have handled what they were sent."""
+        for node in self._chain():
+            await _handled(node)
+
+    def _chain(self) -> list[MessagePump]:
+        """The way of a key: from the app to the focus, and from there up to its binding."""
         app = self._app
-        while app.is_running and app.screen_stack:
-            focus = app.focused or app.screen
-            chain = [app, *focus.ancestors_with_self]
-            for node in chain * 2:  # a key goes up to its binding, then its action's messages do
-                await _handled(node)
-            if not app.screen_stack or focus is (app.focused or app.screen):
-                return
+        if not (app.is_running and app.screen_stack):
+            return []
+        return [app, *(app.focused or app.screen).ancestors_with_self]
 
     async def _feed(self) -> None:
+        since = time.monotonic()
         while self._waiting and self._app.is_running:
-            if await self._wait_for_turn():
-                await self.settle()  # what was waited for may have posted messages
-                if not self._waiting or self._must_wait(_name(self._waiting[0])):
-                    continue
-            if self._waiting:
+            if self._held():
+                if time.monotonic() - since > PATIENCE_SECONDS:
+                    self._skip_to_way_out()
+                await asyncio.sleep(_RECHECK_SECONDS)
+                continue
+            # What was waited for has posted messages, whose handlers may start more to wait for.
+            chain = self._chain()
+            await self.settle()
+            if self._waiting and chain == self._chain() and not self._held():
                 self._released = self._waiting.popleft()
                 # An event stops rising at its sender, and the bindings are checked at the top.
                 self._app.post_message(self._released.set_sender(self._app))
                 await self.settle()
+                since = time.monotonic()
 
-    async def _wait_for_turn(self) -> bool:
-        since, waited = time.monotonic(), False
-        while self._waiting and self._must_wait(_name(self._waiting[0])):
-            names = [_name(event) for event in self._waiting]
-            way_out = next((name for name in names[1:] if name in _WAYS_OUT), None)
-            if way_out and time.monotonic() - since > PATIENCE_SECONDS:
-                for _ in range(names.index(way_out, 1)):
-                    self._waiting.popleft()
-            await asyncio.sleep(_RECHECK_SECONDS)
-            waited = True
-        return waited
+    def _held(self) -> bool:
+        return self._must_wait(_name(self._waiting[0]))
+
+    def _skip_to_way_out(self) -> None:
+        ways_out = (n for n, event in enumerate(self._waiting) if _name(event) in _WAYS_OUT)
+        for _ in range(next(ways_out, 0)):
+            self._waiting.popleft()
 
 
 def _name(event: Typed) -> str:
@@ -93,11 +96,9 @@ def _name(event: Typed) -> str:
 
 
 async def _handled(node: MessagePump) -> None:
-    done = asyncio.Event()
-    if node.call_later(done.set):
-        while not done.is_set() and node.is_running:  # one that is removed never gets to it
-            waiting = asyncio.ensure_future(done.wait())
-            try:
-                await asyncio.wait([waiting], timeout=_RECHECK_SECONDS * 5)
-            finally:
-                waiting.cancel()
+    done = asyncio.get_running_loop().create_future()
+    if not (node.is_running and node.call_later(done.set_result, None)):
+        await asyncio.sleep(_RECHECK_SECONDS)  # it is starting or closing
+        return
+    while not done.done() and node.is_running:  # one that is removed never gets to it
+        await asyncio.wait([done], timeout=_RECHECK_SECONDS * 5)

@@ -13,6 +13,7 @@ from tf_memory_console.tui.theme import Line, Span
 from tf_memory_console.visible import visible
 
 _PREVIEW_CHARACTERS = 160
+_FEW_LINES = 4
 _OPENING_CHARACTERS = 8000
 _LONGEST_LINE = 4000
 """A longer line is shown in pieces, so that scrolling never wraps a megabyte."""
@@ -109,6 +110,8 @@ def changes(
         if context or line.sign in _SIGNS
         for piece in _split(line.text)
     ]
+    if not context and len(lines) > _FEW_LINES:  # in a small pane, what is new must be in sight
+        lines.sort(key=lambda line: line[0] != "+")
     if before and after and before.expires_at != after.expires_at:
         for sign, row in (("-", before), ("+", after)):
             when = "never" if row.expires_at is None else wording.instant(row.expires_at)

@@ -1,6 +1,7 @@
 """The frame of every dialog, and the one way in which a dialog writes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
@@ -23,6 +24,7 @@ _BAR_CELLS = 24
 
 class Dialog(ModalScreen[None]):
     AUTO_FOCUS = ""
+    CSS_PATH = Path(__file__).with_name("dialogs.tcss")
     KEY_BAR: ClassVar[Sequence[str]] = ()
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "cancel", "Close", priority=True)]
 
@@ -87,10 +89,12 @@ class ChangeDialog(Dialog):
 
     async def check_cautions(
         self, tenant: str, addresses: Iterable[Address], *, deleting: bool
-    ) -> list[str]:
-        found = await cautions(self.session.store.tenant(tenant), addresses, deleting=deleting)
-        self.cautions.say(*([(f"⚠ {wording.sentence(said)}", "warning")] for said in found))
-        return found
+    ) -> None:
+        handle = self.session.store.tenant(tenant)
+        self.caution(await cautions(handle, addresses, deleting=deleting))
+
+    def caution(self, sentences: Iterable[str]) -> None:
+        self.cautions.say(*([(f"⚠ {wording.sentence(said)}", "warning")] for said in sentences))
 
     def first_focus(self) -> Widget:
         return self.reason.input
@@ -106,20 +110,21 @@ class ChangeDialog(Dialog):
         if not self.writing:
             self.writing = True
             self.problem.say([("Writing…", "muted")])
-            self.run_worker(self._finish(), description="write")
+            self.run_worker(self._finish(self.session.write(self.apply())), description="write")
 
     def progress(self, done: int, total: int) -> None:
         if self.is_attached:
             self.problem.say(progress_line(done, total))
 
-    async def _finish(self) -> None:
+    async def _finish(self, write: Awaitable[Changed]) -> None:
         try:
-            changed = await self.session.write(self.apply())
+            changed = await write
         except StoreError as error:
             self.app.post_message(Refused())
             if isinstance(error, ConflictError):
                 await self.conflicted(error)
             self.problem.say(_failure(error), *self.way_on(error))
+            self.call_after_refresh(self.problem.scroll_visible, animate=False)
             self.refresh_bindings()
             self.writing = False
         else:

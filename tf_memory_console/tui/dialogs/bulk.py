@@ -6,7 +6,7 @@ from typing import ClassVar, TypeAlias
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from tf_memory import Address
+from tf_memory import Address, StoreError
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.dialogs import choices
 from tf_memory_console.tui.dialogs.base import ChangeDialog, heading, reported
@@ -21,7 +21,8 @@ from tf_memory_console.tui.widgets.fields import Field, Note
 from tf_memory_console.tui.widgets.table import Column, Table
 
 _PAGE = 500
-_ROWS_AROUND = 17
+_ROWS_AROUND, _FEWEST_ROWS = 14, 4
+_WIDEST, _MARGINS = 100, 10
 _WIDEST_PLACE = 22
 
 
@@ -45,9 +46,6 @@ class Preview(Table[Previewed]):
         self._rest = rows
         self._filling = Job(self, lambda error: self.label([(wording.problem(error), "danger")]))
 
-    def on_mount(self) -> None:
-        self.styles.height = max(2, min(self.total + 1, self.app.size.height - _ROWS_AROUND))
-
     async def fill(self) -> None:
         self.rows = [*self.rows, *await first(self._rest, _PAGE)]
         widest = max((width_of(self._cells(row)[0]) for row in self.rows), default=0)
@@ -70,6 +68,24 @@ class PreviewDialog(ChangeDialog):
         Binding("pageup", "scroll_preview(-10)", show=False),
     ]
     preview: Preview
+
+    def on_resize(self) -> None:
+        self.make_room()
+
+    def make_room(self) -> None:
+        """The preview gives way to cautions and errors, which must not be out of sight."""
+        notes = [note.lines for note in (self.cautions, self.problem) if note.lines]
+        width = max(1, min(self.app.size.width, _WIDEST) - _MARGINS)
+        taken = sum(1 + sum(width_of(line) // width + 1 for line in lines) for lines in notes)
+        room = self.app.size.height - _ROWS_AROUND - taken
+        self.preview.styles.height = min(self.preview.total + 1, max(_FEWEST_ROWS, room))
+
+    def on_mount(self) -> None:
+        self.make_room()
+
+    def way_on(self, error: StoreError) -> Sequence[Line]:
+        self.call_later(self.make_room)
+        return ()
 
     def action_scroll_preview(self, rows: int) -> None:
         self.preview.action_move(rows)

@@ -26,8 +26,7 @@ class PurgeDialog(PreviewDialog):
     async def prepare(self) -> None:
         await self.session.learn(self._plan.tenant)
         await self.preview.fill()
-        seen = [address for address, _ in self.preview.rows]
-        await self.check_cautions(self._plan.tenant, seen, deleting=True)
+        self.caution(await self._plan.cautions())
 
     def body(self) -> Iterator[Widget]:
         plan = self._plan

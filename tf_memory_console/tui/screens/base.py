@@ -1,7 +1,7 @@
 """What every full screen has: the bars, a filter, a status line, undo, and the way back."""
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
@@ -12,7 +12,6 @@ from tf_memory import Address, JournalEntry, StoreError
 from tf_memory.limits import MAX_PATTERN_LENGTH
 from tf_memory.times import SECOND
 from tf_memory_console.tui import wording
-from tf_memory_console.tui.dialogs.base import Dialog
 from tf_memory_console.tui.jobs import Job
 from tf_memory_console.tui.messages import Refused
 from tf_memory_console.tui.session import Session
@@ -20,6 +19,9 @@ from tf_memory_console.tui.theme import Line, Span, content
 from tf_memory_console.tui.widgets.bars import KeyBar, TitleBar
 from tf_memory_console.tui.widgets.fields import Field
 from tf_memory_console.tui.widgets.table import Table
+
+if TYPE_CHECKING:
+    from tf_memory_console.tui.dialogs.base import Dialog
 
 _FLASH_MS = {"good": 8 * SECOND, "muted": 4 * SECOND}
 _LONG_FLASH_MS = 20 * SECOND
@@ -87,6 +89,9 @@ class ConsoleScreen(Screen[None]):
     def start(self) -> None:
         self.reload()
 
+    async def first_rows(self) -> None:
+        """Hold the first paint back for a moment, if that saves painting an empty list."""
+
     def reload(self) -> None:
         """Read again, after a change or on request."""
 
@@ -108,11 +113,12 @@ class ConsoleScreen(Screen[None]):
         yield self._status
         yield KeyBar()
 
-    def on_mount(self) -> None:
+    async def on_mount(self) -> None:
         self.filter.input.max_length = MAX_PATTERN_LENGTH
         self.start()
         if self.focused is None:
             self.set_focus(self.table)
+        await self.first_rows()
         self.retitle()
         self._started = True
 
@@ -250,7 +256,7 @@ class ConsoleScreen(Screen[None]):
 
         await self.ask(UndoDialog(self.session, tenant, entry))
 
-    async def ask(self, dialog: Dialog) -> None:
+    async def ask(self, dialog: "Dialog") -> None:
         """Open a dialog once it has read what it shows."""
         await dialog.prepare()
         self.app.push_screen(dialog)

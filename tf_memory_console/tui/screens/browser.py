@@ -1,5 +1,7 @@
 """The main screen: the tree, and beside it the overview or a list of keys."""
 
+import asyncio
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -23,6 +25,7 @@ from tf_memory_console.tui.widgets.tenant_card import TenantCard
 
 _MOVES = {"up", "down", "j", "k", "g", "G", "left", "right", "pageup", "pagedown", "home", "end"}
 _PROGRESS_ROWS = 5000
+_FIRST_ROWS_SECONDS = 0.1
 _NO_STORE: Sequence[Line] = (
     [("There is nothing here yet", "strong")],
     [],
@@ -112,6 +115,11 @@ class BrowserScreen(EntryScreen):
         self.go_to(*self._start)
         if not self.at.tenant:
             self._survey()
+
+    async def first_rows(self) -> None:
+        give_up = time.monotonic() + _FIRST_ROWS_SECONDS
+        while self.reading and time.monotonic() < give_up:  # noqa: ASYNC110 - only at the start
+            await asyncio.sleep(0.001)
 
     def go_to(self, place: Place, key: Address | None = None) -> None:
         self._enter(place, key)

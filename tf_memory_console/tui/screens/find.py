@@ -72,6 +72,10 @@ class FindScreen(ResultsScreen[Hit]):
         self._start_over(self.filter.value)
         self.set_focus(self.table)
 
+    def shown(self) -> Sequence[Hit]:
+        """Matching keys go before matching values."""
+        return sorted(self.results, key=lambda hit: (not hit.in_key, hit.entry.tenant))
+
     def describe(self, ending: str) -> None:
         count = len(self.table.rows)
         ending = " · there may be more: narrow the search" if count >= MOST_RESULTS else ending

@@ -56,7 +56,7 @@ class ResultsScreen(EntryScreen, Generic[R]):
 
     def shown(self) -> Sequence[R]:
         """The results in their order, after the filter."""
-        return self.results
+        raise NotImplementedError
 
     def describe(self, ending: str) -> None:
         """Label the table. `ending` says why the list may be incomplete."""

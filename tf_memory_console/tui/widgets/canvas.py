@@ -1,13 +1,18 @@
 """The base of widgets that draw line by line, and only the lines that are visible."""
 
 from collections.abc import Iterable
+from typing import ClassVar
 
 from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
+from textual import events
+from textual.binding import Binding, BindingType
 from textual.strip import Strip
 from textual.widget import Widget
 
 from tf_memory_console.tui.theme import Line, Span, content, style_of
+
+_WHEEL_ROWS = 3
 
 
 class Canvas(Widget):
@@ -25,6 +30,30 @@ class Canvas(Widget):
         dark = self.app.current_theme.dark
         segments = [Segment(text, style_of(role, dark, ground)) for text, role in line]
         return Strip(segments).adjust_cell_length(self.size.width, style_of("text", dark, ground))
+
+
+class Scrolling(Canvas, can_focus=True):
+    """The keys and the wheel that move through rows."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down,j", "move(1)", "Down", show=False),
+        Binding("up,k", "move(-1)", "Up", show=False),
+        Binding("pagedown", "page(1)", "Page down", show=False),
+        Binding("pageup", "page(-1)", "Page up", show=False),
+        Binding("g,home", "jump(False)", "First row", show=False),
+        Binding("G,end", "jump(True)", "Last row", show=False),
+    ]
+
+    def action_move(self, rows: int) -> None:
+        raise NotImplementedError
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        event.stop()
+        self.action_move(_WHEEL_ROWS)
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        event.stop()
+        self.action_move(-_WHEEL_ROWS)
 
 
 def width_of(line: Line) -> int:

@@ -2,21 +2,19 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from textual import events
-from textual.binding import Binding, BindingType
 from textual.geometry import Region
 from textual.message import Message
 from textual.strip import Strip
 
 from tf_memory_console.tui.theme import Line, Span
-from tf_memory_console.tui.widgets.canvas import Canvas, fit, scrollbar
+from tf_memory_console.tui.widgets.canvas import Scrolling, fit, scrollbar
 
 R = TypeVar("R")
 
 _GAP = 2
-_WHEEL_ROWS = 3
 _MARGINS = 3  # the cursor's bar, the mark, and the scroll bar
 
 
@@ -31,17 +29,8 @@ class Column:
     """It is left out of a table narrower than this."""
 
 
-class Table(Canvas, Generic[R], can_focus=True):
+class Table(Scrolling, Generic[R]):
     """Shows `rows`, which may be a window on a longer list. Cells are made as they are drawn."""
-
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("down,j", "move(1)", "Down", show=False),
-        Binding("up,k", "move(-1)", "Up", show=False),
-        Binding("pagedown", "page(1)", "Page down", show=False),
-        Binding("pageup", "page(-1)", "Page up", show=False),
-        Binding("g,home", "jump(False)", "First row", show=False),
-        Binding("G,end", "jump(True)", "Last row", show=False),
-    ]
 
     @dataclass
     class Moved(Message):
@@ -157,14 +146,6 @@ class Table(Canvas, Generic[R], can_focus=True):
 
     def on_blur(self) -> None:
         self.refresh()
-
-    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
-        event.stop()
-        self.action_move(_WHEEL_ROWS)
-
-    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
-        event.stop()
-        self.action_move(-_WHEEL_ROWS)
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)

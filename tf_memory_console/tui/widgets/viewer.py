@@ -1,30 +1,16 @@
 """Read-only text of any size. A line is styled and wrapped only when it comes into view."""
 
 from collections.abc import Iterator, Sequence
-from typing import ClassVar
 
 from rich.cells import cell_len, chop_cells
-from textual import events
-from textual.binding import Binding, BindingType
 from textual.geometry import Size
 from textual.strip import Strip
 
 from tf_memory_console.tui.theme import Line, Span
-from tf_memory_console.tui.widgets.canvas import Canvas, scrollbar, width_of
-
-_WHEEL_ROWS = 3
+from tf_memory_console.tui.widgets.canvas import Scrolling, scrollbar, width_of
 
 
-class Viewer(Canvas, can_focus=True):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("down,j", "move(1)", "Down", show=False),
-        Binding("up,k", "move(-1)", "Up", show=False),
-        Binding("pagedown", "page(1)", "Page down", show=False),
-        Binding("pageup", "page(-1)", "Page up", show=False),
-        Binding("g,home", "jump(False)", "Top", show=False),
-        Binding("G,end", "jump(True)", "End", show=False),
-    ]
-
+class Viewer(Scrolling):
     def __init__(self, *, ground: str = "background", id: str | None = None) -> None:
         super().__init__(id=id)
         self.lines: Sequence[Line] = ()
@@ -54,14 +40,6 @@ class Viewer(Canvas, can_focus=True):
 
     def on_resize(self) -> None:
         self._scroll_to_row((self._top[0], 0))
-
-    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
-        event.stop()
-        self.action_move(_WHEEL_ROWS)
-
-    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
-        event.stop()
-        self.action_move(-_WHEEL_ROWS)
 
     def render_line(self, y: int) -> Strip:
         width, height = self.size
