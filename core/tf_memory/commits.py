@@ -111,10 +111,8 @@ class Committer:
         lane.append(call)
         return future
 
-    def backlog(self, tenant: str) -> int | None:
-        """How many calls are queued behind the commit under way; None if there is none."""
-        lane = self._lanes.get(tenant)
-        return None if lane is None else len(lane)
+    def is_committing(self, tenant: str) -> bool:
+        return tenant in self._lanes
 
     def require_open(self) -> None:
         if self.closed:
@@ -154,7 +152,10 @@ class Committer:
                 failure = await self._commit(tenant, calls)
                 if isinstance(failure, BusyError | UnreachableError) and calls[0].wait:
                     # These have waited out the same timeout; another each would have no bound.
-                    _fail(tenant, [lane.popleft() for _ in range(behind)], failure)
+                    calls += [lane.popleft() for _ in range(behind)]
+                    await self._give_up(tenant, calls, failure)
+                elif failure is not None:
+                    _fail(tenant, calls, failure)
         except BaseException:
             for call in (*calls, *lane):
                 call.future.cancel()
@@ -162,6 +163,21 @@ class Committer:
         finally:
             del self._lanes[name]
             self._drains.discard(asyncio.current_task())
+
+    async def _give_up(self, tenant: str, calls: list[_Call], failure: StoreError) -> None:
+        """On a server the lock may be one key's: calls on other keys get a try with no wait."""
+        if self.backend.remote and isinstance(failure, BusyError) and len(calls) > 1:
+            locked: set[Ref] = set()
+            for call in calls:
+                if not call.future.done() and locked.isdisjoint(call.operation.refs):
+                    alone = await self._commit(tenant, [call._replace(wait=False)])
+                    if isinstance(alone, BusyError):
+                        locked.update(call.operation.refs)
+                    elif alone is not None:
+                        _fail(tenant, [call], alone)
+                        if isinstance(alone, UnreachableError):
+                            break
+        _fail(tenant, calls, failure)
 
     def _commit_in_place(self, tenant: str, call: _Call) -> bool:
         if self.backend.remote:
@@ -177,24 +193,24 @@ class Committer:
         return True
 
     async def _commit(self, tenant: str, calls: list[_Call]) -> Exception | None:
+        """Answer the calls, or give the error of those that are left unanswered."""
         batch = _Batch(calls, self.clock)
         try:
             await self.backend.commit(tenant, batch.as_commit())
         except (BusyError, UnreachableError, UnknownOutcomeError) as error:
-            _fail(tenant, calls, error)
             return error
         except StoreError as error:
             if len(calls) == 1:
-                _fail(tenant, calls, error)
                 return error
             # One row may be to blame, so each call gets a commit of its own.
-            for done, call in enumerate(calls, 1):
+            for call in calls:
                 failure = await self._commit(tenant, [call])
                 if isinstance(failure, BusyError | UnreachableError):
-                    _fail(tenant, calls[done:], failure)
                     return failure
+                if failure is not None:
+                    _fail(tenant, [call], failure)
         except Exception as error:  # a bug, or the caller's clock: no call may be left waiting
-            _fail(tenant, calls, error)
+            return error
         else:
             batch.answer(tenant)
         return None

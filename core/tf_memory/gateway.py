@@ -2,12 +2,12 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
 from tf_memory import operations
-from tf_memory.backends.query import Count, Item, Page, Query
+from tf_memory.backends.query import PAGE_BYTES, Count, Item, Page, Query
 from tf_memory.commits import Committer
 from tf_memory.errors import StoreError
 from tf_memory.operations import Operation
@@ -86,28 +86,59 @@ class Gateway:
         """Between two batches: leave the lock free long enough for a waiting program to get it."""
         await asyncio.sleep(_PAUSE_SECONDS)
 
-    async def clean_up(self, expired: Sequence[Ref]) -> None:
-        """Remove expired rows that a read met, without making the read wait for a lock or fail."""
+    async def clean_up(self, expired: Sequence[Item], *, at_once: bool = False) -> None:
+        """Remove expired rows that a read met, without making the read wait for a lock or fail.
+
+        The read stays for the first batch on a local store, or with `at_once` for all on any.
+        """
         committer = self.committer
-        backlog = committer.backlog(self.tenant)
         if committer.read_only or committer.closed or len(committer.chores) > _LONGEST_BACKLOG:
             return
-        if backlog is None and not self.backend.remote:
-            await self.sweep(expired[:BATCH_ROWS])
-            expired = expired[BATCH_ROWS:]
-        if expired:
-            chore = asyncio.create_task(self.sweep(expired))
+        work = list(batches(expired, lambda item: item.size))
+        if not committer.is_committing(self.tenant):
+            now = len(work) if at_once else 0 if self.backend.remote else 1
+            await self._sweep(work[:now])
+            work = work[now:]
+        if work:
+            chore = asyncio.create_task(self._sweep(work))
             committer.chores.add(chore)
             chore.add_done_callback(committer.chores.discard)
             await asyncio.sleep(0)  # so that it is queued before the caller's next write
 
-    async def sweep(self, expired: Sequence[Ref]) -> None:
+    async def _sweep(self, work: list[list[Item]]) -> None:
         """Remove these rows if they are still expired. What cannot go now goes another time."""
         with contextlib.suppress(StoreError):
-            for done, refs in enumerate(chunks(expired, BATCH_ROWS)):
+            for done, items in enumerate(work):
                 if done:
                     await self.pause()
-                await self.commit_each([operations.delete_if_expired(r) for r in refs], wait=False)
+                steps = [operations.delete_if_expired(item.ref) for item in items]
+                await self.commit_each(steps, wait=False)
+
+
+def batches(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+    """As many items at a time as one commit should hold, in number and in bytes."""
+    batch: list[T] = []
+    held = 0
+    for item in items:
+        batch.append(item)
+        if (held := held + size(item)) > PAGE_BYTES or len(batch) == BATCH_ROWS:
+            yield batch
+            batch, held = [], 0
+    if batch:
+        yield batch
+
+
+async def batches_of(items: AsyncIterator[T], size: Callable[[T], int]) -> AsyncIterator[list[T]]:
+    """`batches`, for a stream."""
+    batch: list[T] = []
+    held = 0
+    async for item in items:
+        batch.append(item)
+        if (held := held + size(item)) > PAGE_BYTES or len(batch) == BATCH_ROWS:
+            yield batch
+            batch, held = [], 0
+    if batch:
+        yield batch
 
 
 def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:

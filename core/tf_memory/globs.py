@@ -21,6 +21,8 @@ class Glob:
             raise TooLargeError(
                 f"The pattern is longer than {MAX_PATTERN_LENGTH:,} characters", "Shorten it."
             )
+        if re.search("[\ud800-\udc7f\udd00-\udfff]", pattern):  # the others stand for bytes
+            raise InputError("The pattern is not valid UTF-8 text", "Put ? in that place.")
         tokens = (_TOKEN if escapes else _TOKEN_WITHOUT_ESCAPES).findall(pattern)
         literals, parts = [""], [""]
         for token in tokens:

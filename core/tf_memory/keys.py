@@ -30,7 +30,7 @@ class Keys:
 
     async def transact(self, work: Callable[[Transaction], Awaitable[T]]) -> T:
         """Run `work` in a transaction, and again whenever another writer got in between."""
-        return await transaction.run_with_retries(self._gateway, self._scope, work, None)
+        return await transaction.run_with_retries(self._gateway, self._scope, work)
 
     async def update(
         self, key: str, change: Callable[[Any], Any], default: Any = None, ttl: Expiry = KEEP
@@ -47,8 +47,7 @@ class Keys:
             keys.set_json(key, value, ttl)
             return value
 
-        ref = self._ref(key)
-        return await transaction.run_with_retries(self._gateway, self._scope, work, ref.key)
+        return await self.transact(work)
 
     def _ref(self, key: str) -> Ref:
         if type(key) is not str or not key.isascii():

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any, overload
 
 from tf_memory import counters, operations, values
-from tf_memory.backends.query import Query
+from tf_memory.backends.query import Query, whole_item
 from tf_memory.gateway import Gateway
 from tf_memory.globs import Glob
 from tf_memory.hosts import medea_node
@@ -101,11 +101,11 @@ class WorkflowMemory(Keys):
         keys, expired = [], []
         query = Query(self.id, glob.prefix, glob.needle, preview=0, limit=2000)
         async for items in self._gateway.pages(query):
-            for ref, row, _ in items:
-                if row.expired(now):
-                    expired.append(ref)
-                elif glob.matches(ref.key):
-                    keys.append(ref.key)
+            for item in items:
+                if item.row.expired(now):
+                    expired.append(item)
+                elif glob.matches(item.ref.key):
+                    keys.append(item.ref.key)
         await self._gateway.clean_up(expired)
         return ListResult(tuple(keys), pattern)
 
@@ -117,7 +117,7 @@ class WorkflowMemory(Keys):
         row = await self._gateway.read(ref)
         if row is None or row.expires_at is None or not row.expired(self._gateway.now()):
             return row
-        await self._gateway.clean_up([ref])
+        await self._gateway.clean_up([whole_item(ref, row)])
         return None
 
     def __repr__(self) -> str:

@@ -212,20 +212,30 @@ def write_exactly(ref: Ref, row: Row | None) -> Operation[bool]:
     return Operation((ref,), decide)
 
 
+def still(ref: Ref, seen: Row | None) -> Operation[None]:
+    """A precondition: the key's live row is this one. One that has expired since is not."""
+
+    def decide(rows: Rows, now: int) -> Decision[None]:
+        current = live(rows[ref], now)
+        if current == seen:
+            return NOTHING, None
+        if seen is None:
+            raise ConflictError("The key exists already", "Edit it instead.", current=current)
+        what = "changed" if current else "dropped by its TTL" if seen.expired(now) else "deleted"
+        raise ConflictError(
+            f"The key was {what} since it was read, so nothing was written",
+            "Look at it again, then repeat the change if it still applies.",
+            current=current,
+        )
+
+    return Operation((ref,), decide)
+
+
 def expecting(ref: Ref, seen: Row | None, operation: Operation[T]) -> Operation[T]:
-    """The operation, refused unless the row is still the one that the caller saw."""
+    """The operation, refused if the key was written since it was seen. It may have expired."""
 
     def decide(rows: Rows, now: int) -> Decision[T]:
-        current = live(rows[ref], now)
-        if current != live(seen, now):
-            if seen is None:
-                raise ConflictError("The key exists already", "Edit it instead.", current=current)
-            what = "deleted" if current is None else "changed"
-            raise ConflictError(
-                f"The key was {what} since it was read, so nothing was written",
-                "Look at it again, then repeat the change if it still applies.",
-                current=current,
-            )
+        still(ref, live(seen, now)).decide(rows, now)
         return operation.decide(rows, now)
 
     return Operation(operation.refs, decide, operation.prefixes)

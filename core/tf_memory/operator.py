@@ -17,7 +17,7 @@ from tf_memory.journal.recording import recorder
 from tf_memory.journal.upkeep import Eraser
 from tf_memory.mask_guard import saving_no_mask
 from tf_memory.operations import Operation, Outcome
-from tf_memory.rows import Ref
+from tf_memory.rows import Ref, live
 from tf_memory.selection import Selection, require_whole
 from tf_memory.store import Store
 from tf_memory.tenant import check_name
@@ -113,10 +113,9 @@ class Operator:
     ) -> Receipt:
         """`erase` keeps no copy, drops the key's values from the journal, and cannot be undone."""
         note = self._deletion(erase, reason)
-        receipt = await self._change(target, operations.delete(target.ref), note)
         if erase:
-            await Eraser(self._gateway(target.tenant)).forget([target.ref])
-        return receipt
+            await self._forget(target)
+        return await self._change(target, operations.delete(target.ref), note)
 
     async def delete_all(
         self,
@@ -193,16 +192,31 @@ class Operator:
     def _gateway(self, tenant: str) -> Gateway:
         return self.store.tenant(tenant).gateway
 
-    async def _change(self, target: Target, operation: Operation[Outcome], note: Note) -> Receipt:
-        gateway, ref = self._gateway(target.tenant), target.ref
+    async def _forget(self, target: Target) -> None:
+        """First, so that an interrupted erase leaves the key to erase again, not a hidden copy."""
+        gateway, ref = self._checked(target), target.ref
+        if isinstance(target, Entry):
+            rows = {ref: await gateway.read(ref)}
+            with gateway.naming(ref):
+                now = gateway.now()
+                operations.still(ref, live(target.row, now)).decide(rows, now)
+        await Eraser(gateway).forget([ref])
+
+    def _checked(self, target: Target) -> Gateway:
+        gateway = self._gateway(target.tenant)
         if isinstance(target, Entry):
             require_whole(target)
-            operation = operations.expecting(ref, target.row, operation)
         else:
             with gateway.naming():
-                operations.check_key(ref.key)
-                if ref.workflow is not None:
-                    check_name(ref.workflow, "workflow id")
+                operations.check_key(target.key)
+                if target.workflow is not None:
+                    check_name(target.workflow, "workflow id")
+        return gateway
+
+    async def _change(self, target: Target, operation: Operation[Outcome], note: Note) -> Receipt:
+        gateway, ref = self._checked(target), target.ref
+        if isinstance(target, Entry):
+            operation = operations.expecting(ref, target.row, operation)
         record = recorder(gateway, note)
         outcome = await record.commit(saving_no_mask(ref, operation))
         await record.finish()
@@ -227,13 +241,11 @@ class Operator:
             work, eraser = BulkChange(gateway, note, report), Eraser(gateway)
             try:
                 for chosen in selection.batches(gateway.tenant):
-                    try:
-                        await work.run(
-                            [operations.unless_changed(ref, was, step(ref)) for ref, was in chosen]
-                        )
-                    finally:  # key by key, a batch that fails may have deleted some
-                        if note.detail is Detail.KEYS:
-                            await eraser.forget_absent([ref for ref, _ in chosen])
+                    if note.detail is Detail.KEYS:
+                        await eraser.forget_unless_changed(dict(chosen))
+                    await work.run(
+                        [operations.unless_changed(ref, seen, step(ref)) for ref, seen in chosen]
+                    )
                     if progress is not None:
                         progress(report.seen, len(selection))
                 await work.finish()

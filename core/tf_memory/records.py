@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar, overload, runtime_checkable
 from tf_memory import operations, values
 from tf_memory.backends.query import Query
 from tf_memory.errors import InputError
-from tf_memory.gateway import BATCH_ROWS, Gateway
+from tf_memory.gateway import BATCH_ROWS, Gateway, batches
 from tf_memory.keys import Keys
 from tf_memory.rows import Space, to_text
 
@@ -59,8 +59,9 @@ class Records(Keys):
         """Delete every record of the tenant, in short batches. Workflow memory stays."""
         self._gateway.committer.require_writable(self._gateway.tenant)
         async for items in self._gateway.pages(Query(Space.RECORDS, preview=0, limit=BATCH_ROWS)):
-            await self._gateway.commit_each([operations.delete(item.ref) for item in items])
-            await self._gateway.pause()
+            for batch in batches(items, lambda item: item.size):
+                await self._gateway.commit_each([operations.delete(item.ref) for item in batch])
+                await self._gateway.pause()
 
     @overload
     async def get_json(self, key: str, default: None = None, *, into: type[T]) -> T | None: ...

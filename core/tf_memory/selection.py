@@ -4,10 +4,9 @@ import sqlite3
 import weakref
 from collections.abc import Iterable, Iterator
 
-from tf_memory.backends.query import PAGE_BYTES
 from tf_memory.browsing import Address, Entry
 from tf_memory.errors import InputError, StorageError
-from tf_memory.gateway import BATCH_ROWS
+from tf_memory.gateway import BATCH_ROWS, batches
 from tf_memory.rows import Ref, Space, to_bytes, to_text
 
 _PLACE = "tenant = ? AND is_record = ? AND workflow = ? AND key = ?"
@@ -58,14 +57,12 @@ class Selection:
             " WHERE tenant = ? AND (is_record, workflow, key) > (?, ?, ?) ORDER BY 1, 2, 3 LIMIT ?",
             (to_bytes(tenant), *edge, BATCH_ROWS),
         ).fetchall():
-            batch, held = [], 0
-            for is_record, workflow, key, fingerprint, size in page:
-                scope = Space.RECORDS if is_record else to_text(workflow)
-                batch.append((Ref(scope, to_text(key)), fingerprint))
-                edge = (is_record, workflow, key)
-                if (held := held + size) > PAGE_BYTES:
-                    break
-            yield batch
+            for batch in batches(page, lambda columns: columns[-1]):
+                yield [
+                    (Ref(Space.RECORDS if is_record else to_text(workflow), to_text(key)), seen)
+                    for is_record, workflow, key, seen, _ in batch
+                ]
+            edge = page[-1][:3]
 
     def __iter__(self) -> Iterator[Address]:
         for tenant in self.tenants():

@@ -3,17 +3,17 @@
 import asyncio
 import contextlib
 import contextvars
+import math
 import random
 import time
-import weakref
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable
 from typing import Any, Self, TypeVar
 
-from tf_memory import operations, values
+from tf_memory import operations, turns, values
 from tf_memory.errors import ClosedError, ConflictError, TooLargeError
 from tf_memory.gateway import Gateway
 from tf_memory.limits import MAX_TRANSACTION_KEYS
-from tf_memory.operations import NOTHING, Operation
+from tf_memory.operations import Operation
 from tf_memory.rows import Ref, Row, Scope, live, to_text
 from tf_memory.times import Expiry
 
@@ -22,8 +22,8 @@ T = TypeVar("T")
 _RETRY_SECONDS = 30.0
 _LONGEST_BACKOFF = 0.02
 _jitter = random.Random()
-_turns: weakref.WeakValueDictionary[Hashable, asyncio.Lock] = weakref.WeakValueDictionary()
-_has_turn = contextvars.ContextVar("has_turn", default=False)
+_PURPOSE = "retry"
+_outer_turn: contextvars.ContextVar["_Turn | None"] = contextvars.ContextVar("turn", default=None)
 
 
 class Transaction:
@@ -32,7 +32,7 @@ class Transaction:
     Raises ConflictError then if a key that was read has changed meanwhile.
     """
 
-    def __init__(self, gateway: Gateway, scope: Scope) -> None:
+    def __init__(self, gateway: Gateway, scope: Scope, turn: "_Turn | None" = None) -> None:
         self._gateway = gateway
         self._scope = scope
         self._refs: set[Ref] = set()
@@ -40,7 +40,9 @@ class Transaction:
         self._written: dict[Ref, str | None] = {}
         self._steps: list[Operation[Any]] = []
         self._open = False
-        self.conflicted = False
+        self._turn = turn
+        self.lost_on: Ref | None = None
+        """The key that had changed, once the commit was refused for that."""
 
     async def __aenter__(self) -> Self:
         self._open = not self._refs
@@ -50,17 +52,14 @@ class Transaction:
         self._open = False
         if error_type is not None or not self._refs:
             return
-        checks = [
-            operations.expecting(ref, row, Operation((ref,), lambda *_: (NOTHING, None)))
-            for ref, row in self._seen.items()
-        ]
+        checks = [operations.still(ref, row) for ref, row in self._seen.items()]
         try:
             if self._steps:
                 await self._gateway.commit(operations.together([*checks, *self._steps]))
             elif len(checks) > 1:
                 await self._read_again(operations.together(checks))
-        except ConflictError:
-            self.conflicted = True
+        except ConflictError as conflict:
+            self.lost_on = Ref(self._scope, conflict.key or "")
             raise
 
     async def get(self, key: str) -> str | None:
@@ -69,6 +68,8 @@ class Transaction:
         if ref in self._written:
             return self._written[ref]
         if ref not in self._seen:
+            if self._turn is not None and turns.has_queue(self._gateway, ref, _PURPOSE):
+                await self._turn.take(ref)
             row = live(await self._gateway.read(ref), self._gateway.now())
             self._seen.setdefault(ref, row)
         row = self._seen[ref]
@@ -121,41 +122,42 @@ class Transaction:
             checks.decide(rows, self._gateway.now())
 
 
+class _Turn:
+    """Once a task has lost a race on a key, the others queue behind it, or it could lose all."""
+
+    def __init__(self, gateway: Gateway, held: contextlib.AsyncExitStack) -> None:
+        self._gateway = gateway
+        self._held = held
+        outer = _outer_turn.get()
+        self.taken: bool = outer is not None and outer.taken
+
+    async def take(self, ref: Ref) -> None:
+        if not self.taken:  # a second turn, also in a nested call, could wait for the first
+            self.taken = True
+            queue = turns.queue_for(self._gateway, ref, _PURPOSE)
+            await self._held.enter_async_context(queue.turn())
+
+
 async def run_with_retries(
-    gateway: Gateway, scope: Scope, work: Callable[[Transaction], Awaitable[T]], key: str | None
+    gateway: Gateway, scope: Scope, work: Callable[[Transaction], Awaitable[T]]
 ) -> T:
-    """Run `work` in a transaction until it commits. `key` is the only one it uses, if known."""
-    name = (id(gateway.committer), gateway.tenant, scope, key)
-    lock = _turns.setdefault(name, asyncio.Lock())
+    """Run `work` in a transaction until it commits."""
     backoff, deadline = 0.001, None
-    async with contextlib.AsyncExitStack() as turn:
-        # Once a task has lost a race, the others queue behind it, or it could lose them all.
-        if lock.locked():
-            await turn.enter_async_context(_taking_turn(lock))
+    async with contextlib.AsyncExitStack() as held:
+        turn = _Turn(gateway, held)
+        held.callback(_outer_turn.reset, _outer_turn.set(turn))
         while True:
-            transaction = Transaction(gateway, scope)
+            transaction = Transaction(gateway, scope, turn)
             try:
                 async with transaction:
                     return await work(transaction)
             except ConflictError:
-                if not transaction.conflicted or time.monotonic() > (deadline or float("inf")):
+                if transaction.lost_on is None or time.monotonic() > (deadline or math.inf):
                     raise
+                contended = transaction.lost_on
             if deadline is None:
-                await turn.enter_async_context(_taking_turn(lock))
+                await turn.take(contended)
                 deadline = time.monotonic() + _RETRY_SECONDS
             else:
                 await asyncio.sleep(_jitter.uniform(0, backoff))
                 backoff = min(backoff * 2, _LONGEST_BACKOFF)
-
-
-@contextlib.asynccontextmanager
-async def _taking_turn(lock: asyncio.Lock) -> AsyncIterator[None]:
-    if _has_turn.get():  # a second lock, or this one again, could wait for itself
-        yield
-        return
-    async with lock:
-        token = _has_turn.set(True)
-        try:
-            yield
-        finally:
-            _has_turn.reset(token)

@@ -1,12 +1,10 @@
 """Taking a journaled change back, as a new change that overwrites no newer write."""
 
-from collections.abc import AsyncIterator
 from dataclasses import replace
 
-from tf_memory.backends.query import PAGE_BYTES
 from tf_memory.bulk import BulkChange, Progress, Report, require_patient_host
-from tf_memory.errors import ConflictError, InputError
-from tf_memory.gateway import BATCH_ROWS, Gateway
+from tf_memory.errors import ConflictError, InputError, StoreError
+from tf_memory.gateway import Gateway, batches_of
 from tf_memory.journal import format
 from tf_memory.journal.format import Change, Detail, JournalEntry
 from tf_memory.journal.recorder import Note
@@ -27,11 +25,17 @@ async def undo(
     report = Report()
     work = BulkChange(gateway, note, report)
     erased = 0
-    async for changes in _batches(tenant.journal.changes(entry)):
-        erased += sum(not change.has_values for change in changes)
-        await work.run([_restore(change) for change in changes])
-        if progress is not None:
-            progress(report.seen, max(report.seen, entry.count))
+    try:
+        async for changes in batches_of(tenant.journal.changes(entry), _size):
+            erased += sum(not change.has_values for change in changes)
+            await work.run([_restore(change) for change in changes])
+            if progress is not None:
+                progress(report.seen, max(report.seen, entry.count))
+    except StoreError as error:
+        if not report.applied:
+            raise
+        report.failures.append(error)  # the same undo, run again, does the rest
+        return report
     await work.finish()
     if report.skipped and not report.applied and not report.unchanged:
         raise await _nothing_restored(gateway, entry, report, erased)
@@ -98,14 +102,5 @@ def _mark(id: str, undone_by: str | None) -> Operation[None]:
     return Operation((ref,), decide)
 
 
-async def _batches(changes: AsyncIterator[Change]) -> AsyncIterator[list[Change]]:
-    batch: list[Change] = []
-    held = 0
-    async for change in changes:
-        batch.append(change)
-        held += sum(len(row.value) for row in (change.before, change.after) if row)
-        if len(batch) == BATCH_ROWS or held > PAGE_BYTES:
-            yield batch
-            batch, held = [], 0
-    if batch:
-        yield batch
+def _size(change: Change) -> int:
+    return sum(len(row.value) for row in (change.before, change.after) if row)

@@ -1,8 +1,11 @@
 """Python values to stored text, and back."""
 
+import contextlib
 import dataclasses
 import enum
+import json
 import math
+import re
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -19,6 +22,8 @@ _HAND_BACK = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
 _TOO_MANY_DIGITS = 10**MAX_NUMBER_DIGITS
 # orjson.loads would turn an integer past 64 bits into a float.
 _decode = msgspec.json.Decoder().decode
+_HALF_A_PAIR = re.compile(r"\\u[dD][89a-fA-F]")
+"""JavaScript writes one when it cuts an emoji in two. That is JSON, but msgspec refuses it."""
 
 
 def encode(value: object) -> str:
@@ -67,6 +72,9 @@ def load_json(cell: Cell, into: Any = None) -> Any:
             f"The stored JSON does not fit: {error}", "Read it as text with get()."
         ) from None
     except (msgspec.DecodeError, UnicodeError) as error:
+        if into is None and is_unicode(cell) and _HALF_A_PAIR.search(cell):
+            with contextlib.suppress(ValueError, RecursionError):
+                return json.loads(cell, parse_constant=int)  # int refuses NaN, which is no JSON
         raise InputError(
             f"The stored value is not JSON: {error}", "Read it as text with get()."
         ) from None

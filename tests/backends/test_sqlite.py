@@ -5,13 +5,16 @@ import shutil
 import sqlite3
 import stat
 import tempfile
+import threading
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import tf_memory
 from tests.support import output_of, python, sql, write_lock
 from tf_memory import Address, Operator, Selection, Space, View
+from tf_memory.backends.sqlite import pool, queries, writes
 from tf_memory.hosts import medea
 
 
@@ -221,6 +224,7 @@ async def test_reads_clean_up_but_never_wait_for_it(tmp_path):
             waiting = asyncio.ensure_future(memory.set("c", 1))
             await asyncio.sleep(0)
             assert (await memory.list()).count == 0
+            assert not (await memory.execute({"key": "a"}))["exists"]
             waiting.cancel()
         await memory.delete("c")
         sql(
@@ -274,6 +278,30 @@ async def test_a_polling_reader_starves_no_other_task(store):
     while not (await memory.get("go")).exists:
         pass
     assert (await writer).changed
+
+
+async def test_many_calls_on_one_tenant_leave_room_for_the_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(pool, "_MOST_OPEN", 4)
+    for name in ("busy", "quiet"):
+        host_file(tmp_path / f"{name}.db")
+    go_on = threading.Event()
+    monkeypatch.setattr(queries, "workflows", lambda db: go_on.wait())
+    async with tf_memory.open(tmp_path) as store:
+        slow = asyncio.gather(*(store.backend.workflows("busy") for _ in range(20)))
+        await asyncio.sleep(0)
+        assert await store.tenant("quiet").workflow("w").increment("n") == 1
+        go_on.set()
+        await slow
+
+
+async def test_clean_up_of_large_values_goes_in_small_commits(store, clock):
+    memory = store.tenant("acme").workflow("w")
+    for n in range(7):
+        await memory.set(f"k{n}", "x" * 1_000_000, ttl=1)
+    clock.advance(1)
+    with mock.patch.object(writes, "apply", wraps=writes.apply) as commits:
+        await memory.execute({"operation": "list"})
+    assert [len(call.args[1].refs) for call in commits.call_args_list] == [3, 3, 1]
 
 
 def test_thousands_of_tenants_fit_in_few_open_files(tmp_path):

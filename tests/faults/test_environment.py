@@ -98,6 +98,44 @@ async def test_a_file_replaced_while_open(tmp_path, durable):
     assert sql(path, "SELECT count(*), sum(key = 'new') FROM workflow_memory") == [(51, 1)]
 
 
+@pytest.mark.parametrize("wal_at_first", [False, True])
+async def test_a_file_replaced_under_a_reader_does_not_inherit_the_old_wal(tmp_path, wal_at_first):
+    live, spare = tmp_path / "live.db", tmp_path / "spare.db"
+    for path in (live, spare):
+        async with tf_memory.open(path) as store:
+            await store.tenant("default").storage.set("k", path.stem)
+    engine = """
+        import os, sqlite3, sys
+        db = sqlite3.connect(sys.argv[1], isolation_level=None)
+        db.execute("UPDATE kv SET value = value || ' and stale'")
+        os._exit(0)
+    """
+    if wal_at_first:
+        output_of(python(engine, live))
+    async with tf_memory.open(live, read_only=True) as store:
+        storage = store.tenant("default").storage
+        await storage.get("k")
+        output_of(python(engine, live))
+        os.replace(spare, live)
+        await storage.list()
+        assert await storage.get("k") == "spare"
+    assert sql(live, "SELECT value FROM kv") == [("spare",)]
+
+
+async def test_a_link_that_is_pointed_elsewhere_is_followed(tmp_path):
+    for name in "ab":
+        async with tf_memory.open(tmp_path / f"{name}.db") as store:
+            await store.tenant("default").storage.set("k", name)
+    link = tmp_path / "current.db"
+    link.symlink_to("a.db")
+    async with tf_memory.open(link) as store:
+        await store.tenant("default").storage.set("k", "first")
+        link.unlink(), link.symlink_to("b.db")
+        await store.tenant("default").storage.set("k", "second")
+    found = [sql(tmp_path / f"{name}.db", "SELECT value FROM kv") for name in "ab"]
+    assert found == [[("first",)], [("second",)]]
+
+
 @pytest.mark.parametrize("any_location", ["sqlite", "postgres", "s3"], indirect=True)
 @pytest.mark.parametrize("in_flight", [False, True])
 async def test_exit_without_close(any_location, in_flight):

@@ -1,8 +1,10 @@
+import contextlib
+
 import pytest
 
 import tf_memory
 from tests.support import sql, write_lock
-from tf_memory import Address, Operator, Ref, Row, Selection, Space, View
+from tf_memory import Address, Entry, Operator, Ref, Row, Selection, Space, View
 from tf_memory.testing.journal import FLAG, seen, stored
 from tf_memory.testing.rows import plant
 
@@ -165,14 +167,34 @@ async def test_a_large_entry_ages_out_bit_by_bit(store, operator, clock):
     assert left[1] == 0
 
 
-async def test_an_erase_that_fails_halfway_forgets_what_it_deleted(store, operator, monkeypatch):
-    for key in "ab":
+async def test_an_erase_forgets_before_it_deletes_and_spares_what_changed(store, memory, operator):
+    for key in "abc":
         await operator.set(Address("acme", "sync", key), f"FAKE-{key}")
-    chosen = Selection([entry async for entry in store.tenant("acme").entries(View("sync"))])
-    veto = "WHEN old.key = 'b' BEGIN SELECT raise(ABORT, 'veto'); END"
-    sql(f"{store.location}/acme.db", f"CREATE TRIGGER veto BEFORE DELETE ON workflow_memory {veto}")
-    monkeypatch.setattr(type(store.backend), "atomic", False)
-    report = await operator.delete_all(chosen, erase=True)
-    assert (report.applied, len(report.failures)) == (1, 1)
+    a, b, c = [entry async for entry in store.tenant("acme").entries(View("sync"))]
+    await memory.set("c", "newer")
+    veto = "CREATE TRIGGER veto BEFORE DELETE ON workflow_memory BEGIN SELECT raise(ABORT, ''); END"
+    sql(f"{store.location}/acme.db", veto)
+    with pytest.raises(tf_memory.StorageError):
+        await operator.delete(a, erase=True)
+    with pytest.raises(tf_memory.ConflictError):
+        await operator.delete(c, erase=True)
+    assert (await operator.delete_all(Selection([b, c]), erase=True)).failures
     journal = repr(await stored(store, Space.JOURNAL))
-    assert ("FAKE-a" in journal, "FAKE-b" in journal) == (False, True)
+    assert [f"FAKE-{key}" in journal for key in "abc"] == [False, False, True]
+
+
+async def test_an_undo_that_stops_halfway_says_so_and_can_be_finished(store, operator):
+    rows = {Ref("sync", f"k{n}"): Row("v", 1) for n in range(300)}
+    await plant(store, rows)
+    await operator.delete_all(Selection(Entry.of("acme", *pair) for pair in rows.items()))
+    with contextlib.ExitStack() as host:
+        path = f"{store.location}/acme.db"
+        report = await operator.undo(
+            "acme", progress=lambda *_: host.enter_context(write_lock(path))
+        )
+    assert (report.applied, [type(error) for error in report.failures]) == (
+        200,
+        [tf_memory.BusyError],
+    )
+    assert (await operator.undo("acme")).applied == 100
+    assert await stored(store, "sync") == rows

@@ -164,3 +164,38 @@ async def test_a_package_can_register_a_scheme(tmp_path, monkeypatch):
     async with tf_memory.open("mine://here") as store:
         assert type(store.backend) is sys.modules["acme_kv"].Mine
         assert await store.tenant("t").workflow("w").increment("n") == 1
+
+
+async def test_a_transaction_that_lost_a_race_holds_up_no_other_key(store):
+    memory = store.tenant("acme").workflow("w")
+    retrying, other_done = asyncio.Event(), asyncio.Event()
+
+    async def loser(keys):
+        if await keys.get("hot") is None:
+            await memory.set("hot", 1)
+        else:
+            retrying.set()
+            await other_done.wait()
+        keys.set("hot", 2)
+
+    task = asyncio.create_task(memory.transact(loser))
+    await retrying.wait()
+    assert await memory.transact(lambda keys: keys.get("cold")) is None
+    other_done.set()
+    await task
+
+
+async def test_updates_can_nest_under_contention(store):
+    memory = store.tenant("acme").workflow("w")
+
+    async def count_attempts(n):
+        await memory.update("attempts", lambda attempts: attempts + 1, 0)
+        return n + 1
+
+    await asyncio.gather(*(memory.update("n", count_attempts, 0) for _ in range(20)))
+    assert await memory.get_json("n") == 20
+
+
+async def test_a_pattern_that_is_not_text_is_refused(store):
+    with pytest.raises(tf_memory.InputError, match="pattern"):
+        await store.tenant("acme").workflow("w").list("\ud800*")

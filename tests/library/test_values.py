@@ -159,3 +159,12 @@ async def test_increment_gives_the_kind_of_number_it_was_given(store):
     memory = store.tenant("acme").workflow("w")
     totals = [await memory.increment("n", by) for by in (1, 0.1, 0.2, Decimal("0.70"))]
     assert repr(totals) == repr([1, 1.1, 1.3, Decimal("2.00")])
+
+
+def test_half_an_emoji_as_javascript_writes_it_is_json():
+    assert values.load_json('["cut \\ud83d", 12345678901234567890123]') == [
+        "cut \ud83d",
+        12345678901234567890123,
+    ]
+    with pytest.raises(InputError, match="not JSON"):
+        values.load_json('["\\ud83d", NaN]')

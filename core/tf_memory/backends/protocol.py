@@ -74,6 +74,7 @@ class Backend(ABC):
     atomic: ClassVar[bool] = True
     """Whether one commit can write several rows. If not, it writes `refs[0]` alone."""
     remote: ClassVar[bool] = False
+    """Whether calls wait for a server, which locks single keys rather than a whole tenant."""
     poll_seconds: ClassVar[float] = 1.0
     """How often a live view should look for changes."""
 
@@ -115,6 +116,19 @@ class Backend(ABC):
     def commit_in_place(self, tenant: str, commit: Commit) -> bool:
         """As `commit`, if that takes no waiting of any kind. Else change nothing and say False."""
         return False
+
+    async def read_prefixes(self, tenant: str, prefixes: Sequence[Ref]) -> dict[Ref, Row | None]:
+        """The rows that a commit reads for its prefixes, by `scan` and so under no lock."""
+        rows: dict[Ref, Row | None] = {}
+        for scope, prefix in dict.fromkeys(prefixes):
+            query, room = Query(scope, prefix, limit=PREFIX_ROWS), PREFIX_ROWS
+            while room > 0:
+                page = await self.scan(tenant, query)
+                rows.update((item.ref, item.row) for item in page.items[:room])
+                if not page.more:
+                    break
+                query, room = query.following(page), room - len(page.items)
+        return rows
 
     async def census(self, tenant: str, now: int) -> dict[str, Count]:
         """The counts of every workflow that has a row."""

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from tf_memory import operations
-from tf_memory.backends.query import Query
+from tf_memory.backends.query import Query, whole_item
 from tf_memory.errors import InputError, quoted
 from tf_memory.gateway import Gateway
 from tf_memory.globs import Glob
@@ -50,7 +50,8 @@ async def _get(gateway: Gateway, ref: Ref, request: Mapping[str, Any]) -> dict[s
             "usedDefault": False,
         }
     if row is not None:
-        await gateway.sweep([ref])  # awaited, because a later delete reports whether it is there
+        # At once, because a later delete reports whether the row is there.
+        await gateway.clean_up([whole_item(ref, row)], at_once=True)
     default = _text(request, "default")
     return {"exists": False, "value": default or None, "usedDefault": bool(default)}
 
@@ -79,12 +80,12 @@ async def _list(gateway: Gateway, workflow: str, request: Mapping[str, Any]) -> 
     now = gateway.now()
     found, expired = [], []
     async for items in gateway.pages(Query(workflow, preview=0, limit=2000)):
-        for ref, row, _ in items:
-            if row.expired(now):
-                expired.append(ref)
-            elif glob.matches(ref.key):
-                found.append((ref.key, row.updated_at or 0))
-    await gateway.sweep(expired)
+        for item in items:
+            if item.row.expired(now):
+                expired.append(item)
+            elif glob.matches(item.ref.key):
+                found.append((item.ref.key, item.row.updated_at or 0))
+    await gateway.clean_up(expired, at_once=True)
     keys = [key for key, _ in sorted(found, key=lambda pair: -pair[1])]
     return {"keys": keys, "count": len(keys), "pattern": pattern or None}
 

@@ -9,14 +9,11 @@ import contextlib
 import itertools
 import random
 import time
-import weakref
-from collections.abc import AsyncIterator, Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from tf_memory import operations
-from tf_memory.backends.protocol import PREFIX_ROWS
-from tf_memory.backends.query import Query
 from tf_memory.errors import BusyError, StoreError, UnknownOutcomeError, UnreachableError
 from tf_memory.gateway import REQUESTS_AT_ONCE, Gateway, all_of, chunks
 from tf_memory.journal import format
@@ -24,6 +21,7 @@ from tf_memory.journal.format import Change, Detail, JournalEntry
 from tf_memory.journal.recorder import Note, Recorder
 from tf_memory.operations import NOTHING, Decision, Operation
 from tf_memory.rows import Ref, Row, Rows, live
+from tf_memory.turns import Queue, queue_for
 
 T = TypeVar("T")
 
@@ -32,37 +30,13 @@ _LONGEST_BACKOFF = 1.0
 _jitter = random.SystemRandom()
 
 
-class _Queue:
-    """A lock. An outage that its holder meets also fails those who wait, as they waited it out."""
-
-    def __init__(self) -> None:
-        self._lock = asyncio.Lock()
-        self._outage: StoreError | None = None
-
-    @contextlib.asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        earlier = self._outage
-        async with self._lock:
-            if self._outage is not None and self._outage is not earlier:
-                raise self._outage
-            try:
-                yield
-            except (BusyError, UnreachableError) as error:
-                self._outage = error
-                raise
-
-
-# Tasks that change one key take turns, or all but one would record an intent in vain each round.
-_queues: weakref.WeakValueDictionary[Hashable, _Queue] = weakref.WeakValueDictionary()
-
-
 class StagedRecorder(Recorder):
     """For a backend that writes one row at a time: no change is made before it is on record."""
 
     def __init__(self, gateway: Gateway, note: Note) -> None:
         super().__init__(gateway, note)
         self._numbers = itertools.count()
-        self._announcing = _Queue()
+        self._announcing = Queue()
         self._announced = False
         self._applied = 0
         self._settled = True
@@ -84,9 +58,8 @@ class StagedRecorder(Recorder):
 
     async def _stage_in_turn(self, step: Operation[T]) -> T:
         gateway, ref = self._gateway, step.refs[0]
-        queue = _queues.setdefault((id(gateway.committer), gateway.tenant, ref), _Queue())
         with gateway.naming(ref):
-            async with queue.turn():
+            async with queue_for(gateway, ref, "intent").turn():
                 return await self._stage(step)
 
     async def _stage(self, step: Operation[T]) -> T:
@@ -181,13 +154,8 @@ class StagedRecorder(Recorder):
         return True
 
     async def _read(self, step: Operation[Any]) -> dict[Ref, Row | None]:
-        rows: dict[Ref, Row | None] = {}
-        for scope, prefix in step.prefixes:
-            found = 0
-            async for items in self._gateway.pages(Query(scope, prefix, limit=PREFIX_ROWS)):
-                rows.update((item.ref, item.row) for item in items[: PREFIX_ROWS - found])
-                if (found := found + len(items)) >= PREFIX_ROWS:
-                    break
+        gateway = self._gateway
+        rows = await gateway.backend.read_prefixes(gateway.tenant, step.prefixes)
         named = await all_of(map(self._gateway.read, step.refs))
         return rows | dict(zip(step.refs, named, strict=True))
 

@@ -1,12 +1,12 @@
 """Ageing the journal out, erasing values from it, and merging another copy of it in."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
 
 from tf_memory.backends.query import Item, Query, whole_item
 from tf_memory.errors import StoreError
-from tf_memory.gateway import BATCH_ROWS, Gateway, chunks
+from tf_memory.gateway import BATCH_ROWS, Gateway, batches_of
 from tf_memory.journal import format
 from tf_memory.journal.format import Change
 from tf_memory.operations import NOTHING, Decision, Operation, delete, write_exactly
@@ -64,16 +64,27 @@ class Eraser:
         return [ref for ref in refs if format.index_prefix(ref) in self._indexed]
 
     async def forget(self, refs: Sequence[Ref]) -> None:
-        steps = []
+        async for batch in batches_of(self._changes(refs), lambda change: change.size):
+            await self._gateway.commit_each([_strip(change.ref) for change in batch])
+            await self._gateway.pause()
+
+    async def forget_unless_changed(self, chosen: Mapping[Ref, bytes]) -> None:
+        """Before the rows with these fingerprints go: after, an interruption would leave copies."""
+        going = []
+        for ref in await self.held(list(chosen)):
+            row = await self._gateway.read(ref)
+            if row is None or row.fingerprint() == chosen[ref]:
+                going.append(ref)
+        await self.forget(going)
+
+    async def _changes(self, refs: Sequence[Ref]) -> AsyncIterator[Item]:
+        """The journal rows that hold values of these keys."""
         for prefix in map(format.index_prefix, await self.held(refs)):
             async for items in self._gateway.pages(Query(Space.JOURNAL, prefix)):
-                steps += [_strip(Ref(Space.JOURNAL, to_text(i.row.value))) for i in items]
-        for some in chunks(steps, BATCH_ROWS):
-            await self._gateway.commit_each(some)
-
-    async def forget_absent(self, refs: Sequence[Ref]) -> None:
-        read = self._gateway.read
-        await self.forget([ref for ref in await self.held(refs) if await read(ref) is None])
+                for place in (Ref(Space.JOURNAL, to_text(item.row.value)) for item in items):
+                    row = await self._gateway.read(place)
+                    if row is not None and Change.from_row(row).has_values:
+                        yield whole_item(place, row)
 
     async def _index_prefixes(self) -> set[str] | None:
         """Few keys have a history: knowing which saves a query for each of the others."""

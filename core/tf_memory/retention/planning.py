@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from tf_memory.backends.query import PAGE_BYTES, Item
+from tf_memory.backends.query import Item
 from tf_memory.browsing import Address, Entry
 from tf_memory.bulk import Progress
 from tf_memory.cautions import cautions
 from tf_memory.errors import StorageError
-from tf_memory.gateway import BATCH_ROWS
+from tf_memory.gateway import batches
 from tf_memory.retention.facts import each
 from tf_memory.retention.policy import Policy
 from tf_memory.retention.status import UNLINKED, Links, State, Status
@@ -104,7 +104,7 @@ class Plan:
     async def entries(self) -> AsyncIterator[tuple[Entry, Status]]:
         """Records in key order, then workflow keys. One that has changed since is left out."""
         gateway = self._tenant.gateway
-        for batch in batches(self.spool):
+        for batch in batches(self.spool, lambda planned: planned.size):
             rows = await each(gateway, gateway.read, [planned.ref for planned in batch])
             for planned, row in zip(batch, rows, strict=True):
                 if row is not None and planned.matches(row):
@@ -128,19 +128,6 @@ async def plan_purge(
         spool.add(pair for pair in page if pair[1].state is State.DUE)
     await asyncio.to_thread(spool.sort)
     return Plan(tenant, policy, surveyor.survey(), spool)
-
-
-def batches(rows: Iterable[Planned]) -> Iterator[list[Planned]]:
-    batch: list[Planned] = []
-    held = 0
-    for row in rows:
-        batch.append(row)
-        held += row.size
-        if len(batch) == BATCH_ROWS or held > PAGE_BYTES:
-            yield batch
-            batch, held = [], 0
-    if batch:
-        yield batch
 
 
 def _heads_apart(rows: Iterator[Planned]) -> tuple[list[Planned], Iterator[Planned]]:

@@ -8,13 +8,13 @@ from tf_memory.backends.query import PAGE_BYTES
 from tf_memory.browsing import Address
 from tf_memory.bulk import BulkChange, Progress, Report, require_patient_host
 from tf_memory.errors import InputError, StoreError
-from tf_memory.gateway import BATCH_ROWS
+from tf_memory.gateway import BATCH_ROWS, batches
 from tf_memory.journal import upkeep
 from tf_memory.journal.format import Detail
 from tf_memory.operations import NOTHING, Operation
 from tf_memory.operator import Operator
 from tf_memory.retention.facts import StoredFacts, each
-from tf_memory.retention.planning import Plan, Planned, batches
+from tf_memory.retention.planning import Plan, Planned
 from tf_memory.retention.removal import Group, Outcomes, removal
 from tf_memory.retention.status import State
 from tf_memory.times import to_iso, to_ms
@@ -68,7 +68,7 @@ class _Purge:
         waiting: list[Group] = []
         rows = size = 0
         for heads, others in self._plan.spool.groups():
-            parts = batches(others)
+            parts = batches(others, lambda planned: planned.size)
             first = list(islice(parts, 2))
             if len(first) > 1:
                 if not await self._remove_ahead(heads, chain(first, parts)):

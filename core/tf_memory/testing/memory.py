@@ -146,6 +146,16 @@ class MemoryContract(Fixtures):
             await claim()
         assert (await memory.get("owner")).value == "other"
 
+    async def test_update_revives_no_key_that_expires_under_it(
+        self, memory: WorkflowMemory, clock: ManualClock
+    ) -> None:
+        def slowly_add_one(count: int) -> int:
+            clock.advance(1)
+            return count + 1
+
+        await memory.set("n", 99, ttl=1)
+        assert await memory.update("n", slowly_add_one, default=0) == 1
+
     async def test_records(self, store: Store) -> None:
         storage: tf_memory.StorageProvider = store.tenant("acme").storage
         for key in ("a_:1", "ab:1", "A_:1", "a_:0"):

@@ -2,11 +2,10 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 
-from tf_memory.backends.query import PAGE_BYTES
 from tf_memory.browsing import Entry
 from tf_memory.errors import StoreError
 from tf_memory.find import matching
-from tf_memory.gateway import BATCH_ROWS
+from tf_memory.gateway import batches_of
 from tf_memory.globs import Glob
 from tf_memory.retention import Policy, statuses
 from tf_memory.store import Store
@@ -41,23 +40,12 @@ async def export_lines(
 async def _lines(
     tenant: Tenant, entries: AsyncIterator[Entry], policy: Policy
 ) -> AsyncIterator[bytes]:
-    records: list[Entry] = []
-    held = 0
-    async for entry in entries:
-        if entry.workflow is not None:
-            yield encode(entry_fields(entry))
-            continue
-        records.append(entry)
-        if (held := held + entry.size) > PAGE_BYTES or len(records) == BATCH_ROWS:
-            for line in await _record_lines(tenant, records, policy):
-                yield line
-            records, held = [], 0
-    for line in await _record_lines(tenant, records, policy):
-        yield line
-
-
-async def _record_lines(tenant: Tenant, records: list[Entry], policy: Policy) -> list[bytes]:
-    return [
-        encode(entry_fields(entry) | {"retention": status.state.value})
-        for entry, status in zip(records, await statuses(tenant, records, policy), strict=True)
-    ]
+    async for batch in batches_of(entries, lambda entry: entry.size):
+        records = [entry for entry in batch if entry.workflow is None]
+        found = await statuses(tenant, records, policy) if records else []
+        states = {
+            entry.ref: status.state.value for entry, status in zip(records, found, strict=True)
+        }
+        for entry in batch:
+            retention = {"retention": states[entry.ref]} if entry.workflow is None else {}
+            yield encode(entry_fields(entry) | retention)

@@ -226,3 +226,13 @@ def test_guesses_forget_the_oldest_rows_and_large_ones():
     kept = [ref for ref, row in known.of("acme", refs).items() if row]
     assert kept == refs[-1 - len(kept) : -1]
     assert 100 < len(kept) < 400
+
+
+async def test_a_locked_row_fails_only_its_own_calls_in_a_shared_commit(store, memory, admin):
+    await memory.set("held", 1)
+    async with tf_memory.open(store.location, timeout=0.5) as hasty, admin.transaction():
+        await admin.execute(LOCKS["row"])
+        calls = map(hasty.tenant("acme").workflow("sync").increment, ["held", "free"] * 150)
+        results = await asyncio.gather(*calls, return_exceptions=True)
+    assert {type(result) for result in results[::2]} == {BusyError}
+    assert results[1::2] == list(range(1, 151))

@@ -28,7 +28,7 @@ from tests.support import output_of, python, sql, write_lock
 from tf_memory import Address, Detail, Operator, Ref, Row, Space, retention
 from tf_memory.backends.memory import MemoryBackend
 from tf_memory.backends.protocol import Options
-from tf_memory.retention import Keep, Permanent, Policy, Versions, planning, purging
+from tf_memory.retention import Keep, Permanent, Policy, Versions, purging
 from tf_memory.testing import ManualClock
 from tf_memory.times import DAY
 
@@ -94,7 +94,7 @@ def kind(request):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr(planning, "BATCH_ROWS", 5)
+    monkeypatch.setattr("tf_memory.gateway.BATCH_ROWS", 5)
     monkeypatch.setattr(purging, "BATCH_ROWS", 5)
 
 

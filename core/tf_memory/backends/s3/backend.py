@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Hashable
 
 import msgspec
 
-from tf_memory.backends.protocol import PREFIX_ROWS, Backend, Commit, Options
+from tf_memory.backends.protocol import Backend, Commit, Options
 from tf_memory.backends.query import Count, Page, Query
 from tf_memory.backends.s3 import names, objects
 from tf_memory.backends.s3.bucket import LIST_PAGE, Bucket, back_off
@@ -143,15 +143,7 @@ class S3Backend(Backend):
 
     async def _context(self, tenant: str, commit: Commit) -> dict[Ref, Row | None]:
         """The rows that a commit only reads."""
-        rows: dict[Ref, Row | None] = {}
-        for scope, prefix in dict.fromkeys(commit.prefixes):
-            query, room = Query(scope, prefix, limit=PREFIX_ROWS), PREFIX_ROWS
-            while room > 0:
-                page = await self.scan(tenant, query)
-                rows.update((item.ref, item.row) for item in page.items[:room])
-                if not page.more:
-                    break
-                query, room = query.following(page), room - len(page.items)
+        rows = await self.read_prefixes(tenant, commit.prefixes)
         others = commit.refs[1:]
         return rows | dict(
             zip(others, await together(self.read(tenant, r) for r in others), strict=True)

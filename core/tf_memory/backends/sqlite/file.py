@@ -29,8 +29,9 @@ class TenantFile:
     """Construct it in a thread: it opens the file and checks its format."""
 
     def __init__(self, path: Path, options: Options) -> None:
+        self._name = str(path)  # unresolved, so that a link that is pointed elsewhere is noticed
         self.path = path = path.resolve()
-        self._name = str(path)
+        self._wal_name = f"{path}-wal"
         self.users = 0
         self.trusted_until = 0.0
         """Up to this monotonic time, point reads take the file to be current."""
@@ -38,28 +39,29 @@ class TenantFile:
 
         if not stat.S_ISREG(path.stat().st_mode):
             raise CorruptError(f"{path} is not a regular file", "Check the path.")
-        wal = stat_or_none(f"{path}-wal")
+        wal = stat_or_none(self._wal_name)
         self.writable = os.access(path, os.W_OK) and bool(wal or os.access(path.parent, os.W_OK))
-        if self.writable and not (wal and wal.st_size):
+        if self.writable:
             self._access = "mode=rw"  # unlike mode=ro, it takes its -wal and -shm away again
-        elif wal:
-            self._access = "mode=ro"  # it will not fold another program's WAL into the file
-        else:
-            self._access = _SNAPSHOT  # a -wal of ours could lock the owner out
-        self._identity = self._identify()
+        else:  # a -wal of ours could lock the owner out
+            self._access = "mode=ro" if wal else _SNAPSHOT
+        self._identity = self._identify(self._name)
 
-        self.point = connect(path, self._access)
-        """For single rows, on the event loop: such a read is quicker than a hop to a thread."""
-        try:
+        with contextlib.ExitStack() as opened:
+            self._keeper: sqlite3.Connection | None = None
+            """Closed last, it keeps the WAL of a crashed host from being folded into the file."""
+            if self.writable and wal and wal.st_size:
+                self._keeper = opened.enter_context(contextlib.closing(connect(path, "mode=ro")))
+                schema.table_names(self._keeper)
+            self.point = opened.enter_context(contextlib.closing(connect(path, self._access)))
+            """For single rows, on the event loop: such a read is quicker than a hop to a thread."""
             _only_read(self.point)
             schema.check(self.point)
+            self._wal = stat_or_none(self._wal_name)
             self._presence: Presence | None = None
             if schema.host_of(self.point) == triggerfish.NAME:
                 self._presence = self._announce(self.point)
-        except BaseException:
-            self.point.close()
-            raise
-        self._wal_inode: int | None = None
+            opened.pop_all()
         self._writer = Writer(path, durable=options.durable)
         self._readers: list[Worker] = []
         self._idle_readers: list[Worker] = []
@@ -72,7 +74,7 @@ class TenantFile:
 
     def is_current(self) -> bool:
         """False once the file was removed or replaced, or has moved on from our snapshot."""
-        return self._identify() == self._identity
+        return self._identify(self._name) == self._identity
 
     async def start_reader(self, *, in_one_snapshot: bool = False) -> Worker:
         """A connection of the caller's own, which the caller closes."""
@@ -94,8 +96,8 @@ class TenantFile:
         if not self.writable:
             raise faults.read_only(self.path)
         await self._writer.commit(commit)
-        if self._wal_inode is None and (wal := stat_or_none(f"{self._name}-wal")):
-            self._wal_inode = wal.st_ino
+        if self._wal is None:  # the file was new
+            self._wal = stat_or_none(self._wal_name)
 
     def commit_in_place(self, commit: Commit) -> bool:
         return self.is_current() and self._writer.commit_in_place(commit)
@@ -114,31 +116,36 @@ class TenantFile:
     async def close(self) -> None:
         for reader in self._readers:
             await reader.close()
-        if not self.is_snapshot and self._left_its_wal_behind():
-            await self._writer.empty_wal()
-        if self._presence is not None:
-            self._presence.leave()
-        await asyncio.to_thread(self.point.close)
+        await asyncio.to_thread(self._close_point)
         await self._writer.close()  # last, so that it can fold the WAL into the file
 
     def _announce(self, db: sqlite3.Connection) -> Presence:
         in_wal = db.execute("PRAGMA journal_mode").fetchall() == [("wal",)]
         return Presence(self.path, holds_lock=in_wal and not self.is_snapshot)
 
-    def _left_its_wal_behind(self) -> bool:
-        """Whether the file is gone while its WAL is there, for a successor to take for its own."""
-        with contextlib.suppress(OSError):
-            wal = os.stat(f"{self._name}-wal")
-            return not self.is_current() and wal.st_ino == self._wal_inode
-        return False
+    def _close_point(self) -> None:
+        untouched = False
+        with contextlib.suppress(OSError, sqlite3.Error):
+            wal = os.stat(self._wal_name)
+            if self._wal is not None and os.path.samestat(wal, self._wal):
+                untouched = wal.st_mtime_ns == self._wal.st_mtime_ns
+                if self.writable and self._identify(self.path) != self._identity:
+                    # Else the file's successor would take this WAL for its own.
+                    schema.table_names(self.point)
+                    self.point.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        if self._presence is not None:
+            self._presence.leave()
+        for db in (self.point, self._keeper) if untouched else (self._keeper, self.point):
+            if db is not None:
+                db.close()
 
-    def _identify(self) -> tuple[object, ...] | None:
-        found = stat_or_none(self._name)
+    def _identify(self, name: str | Path) -> tuple[object, ...] | None:
+        found = stat_or_none(name)
         if found is None:
             return None
         if self._access != _SNAPSHOT:
             return found.st_dev, found.st_ino
-        return found.st_ino, found.st_size, found.st_ctime_ns, os.path.exists(f"{self._name}-wal")
+        return found.st_ino, found.st_size, found.st_ctime_ns, os.path.exists(self._wal_name)
 
 
 def stat_or_none(path: str | Path) -> os.stat_result | None:

@@ -15,7 +15,7 @@ if sys.platform != "win32":
     import resource
 
 _MOST_OPEN = 128
-_FILES_PER_TENANT = 2 * (READERS + 2) + 1  # a database and a WAL per connection, and one -shm
+_FILES_PER_TENANT = 2 * (READERS + 3) + 1  # a database and a WAL per connection, and one -shm
 
 
 class FilePool:
@@ -32,23 +32,29 @@ class FilePool:
 
     async def lease(self, tenant: str, *, create: bool = False) -> TenantFile | None:
         """The tenant's file, to be given to `release`; None if it has none."""
+        file = self.open.get(tenant)
+        if file is not None and file.users and not self._leases.locked() and file.is_current():
+            file.users += 1  # a file has one place, however many calls use it
+            return file
         await self._leases.acquire()
+        taken = False
         try:
             while (file := self.open.get(tenant)) is None or not file.is_current():
                 # Shielded: a cancelled caller must not leave a file half opened or half closed.
                 if not await asyncio.shield(_unheeded(self._open(tenant, create))):
-                    self._leases.release()
                     return None
-        except BaseException:
-            self._leases.release()
-            raise
+            taken = not file.users
+        finally:
+            if not taken:
+                self._leases.release()
         file.users += 1
         self.open[tenant] = self.open.pop(tenant)
         return file
 
     def release(self, file: TenantFile) -> None:
         file.users -= 1
-        self._leases.release()
+        if not file.users:
+            self._leases.release()
 
     async def close(self) -> None:
         self._closed = True

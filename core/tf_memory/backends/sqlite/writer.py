@@ -1,6 +1,5 @@
 """The one connection that writes to a tenant's file."""
 
-import contextlib
 import os
 import sqlite3
 from functools import partial
@@ -54,13 +53,6 @@ class Writer:
         if self._pages_in_place >= _PAGES_BETWEEN_HOPS:
             self._pages_in_place, self._hops_owed = 0, 2
         return True
-
-    async def empty_wal(self) -> None:
-        if self._worker is not None:
-            with contextlib.suppress(sqlite3.Error):
-                await self._worker.run(
-                    lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-                )
 
     async def close(self) -> None:
         if self._worker is not None:
