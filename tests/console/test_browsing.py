@@ -266,6 +266,27 @@ async def test_a_locked_tenant_is_marked_and_comes_back(store, memory, acme_file
             assert "● live" in console.words
 
 
+async def test_it_outlives_its_server_and_reconnects(postgres_server, postgres_location, clock):
+    async def write(key):
+        async with tf_memory.open(postgres_location, clock=clock, timeout=100) as store:
+            await store.tenant("acme").workflow("sync").set(key, 1)
+
+    await write("before")
+    async with drive(postgres_location, clock=clock, timeout=1) as console:
+        await console.until("1 tenant")
+        await console.press("enter")
+        await console.until("before")
+        postgres_server.stop()
+        try:
+            await console.until("not current: reconnecting")
+            assert console.key == "before"
+        finally:
+            postgres_server.start()
+        await write("written after")
+        await console.until("written after")
+        await console.until("● live")
+
+
 async def test_esc_gives_up_on_a_tenant_that_does_not_answer(
     store, memory, acme_file, stored, open_console, monkeypatch
 ):
