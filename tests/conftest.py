@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,6 +11,10 @@ from tf_memory.testing import ManualClock
 pytest_plugins = ["tests.servers.postgres", "tests.servers.s3"]
 
 BACKENDS = ["memory", "sqlite", "postgres", "s3"]
+
+# A job started in the background ignores Ctrl-C, and so would the programs that tests send it to.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "quick",

@@ -52,7 +52,7 @@ def python(script, *arguments, **options):
     """Start another process, with pipes."""
     command = [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    return subprocess.Popen(command, text=True, **pipes | options)
+    return subprocess.Popen(command, **pipes | {"text": True} | options)
 
 
 def output_of(process):

@@ -52,9 +52,15 @@ class Config:
     """The file that was read; None if there is none."""
 
 
-def load(path: str | os.PathLike[str] | None = None) -> Config:
-    """Read this file, which must exist, or else Triggerfish's own if there is one."""
-    default = triggerfish.base_folder() / FILE_NAME
+def load(
+    path: str | os.PathLike[str] | None = None, *, store: str | os.PathLike[str] | None = None
+) -> Config:
+    """Read this file, which must exist, or else Triggerfish's own if there is one.
+
+    A `store` that is in a Triggerfish folder is governed by that folder's file, if it has one.
+    """
+    beside = [folder / FILE_NAME for folder in triggerfish.folders_of(store)] if store else []
+    default = next(filter(os.path.lexists, beside), triggerfish.base_folder() / FILE_NAME)
     file = (default if path is None else Path(os.path.expanduser(path))).absolute()
     try:
         with file.open("rb") as stream:
@@ -118,11 +124,21 @@ class _Reader:
                 raise self._error(found, "Unknown key", "Did you mean 'storage'?")
         if "retention" in top and self._holds_rules(top["retention"]):
             raise self._error(top["retention"], "Misplaced key", "Indent it under storage.")
+        for parent in () if "storage" in top else top.values():
+            if isinstance(parent.node, yaml.MappingNode):
+                self._refuse_nested_storage(parent)
         storage = self._known(top["storage"], ("url", "retention")) if "storage" in top else {}
         url = self._url(storage["url"]) if "url" in storage else None
         rules = self._mapping(storage["retention"]) if "retention" in storage else {}
         settings = {name: self._setting(name, rule) for name, rule in rules.items()}
         return Config(url, Policy(settings), self._file)
+
+    def _refuse_nested_storage(self, parent: _Field) -> None:
+        for key, value in parent.node.value:
+            is_section = key.value == "storage" and isinstance(value, yaml.MappingNode)
+            if is_section and any(inner.value == "retention" for inner, _ in value.value):
+                found = _Field(f"{parent.name}.storage", key.start_mark.line + 1, value)
+                raise self._error(found, "Misplaced key", "Put storage at the start of its line.")
 
     def _url(self, found: _Field) -> str:
         url = self._text(found, "Give a SQLite file, a folder or a URL.")

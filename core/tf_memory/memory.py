@@ -60,7 +60,8 @@ class WorkflowMemory(Keys):
     ) -> SetResult:
         """Add to the end of the text, or create the key. With no `ttl` its expiry stays."""
         ref = self._ref(key)
-        text, separator = (self._convert(ref, values.encode, part) for part in (value, separator))
+        text = self._convert(ref, values.encode, value)
+        self._convert(ref, values.require_unicode, separator, "separator")
         operation = operations.append(ref, text, separator, KEEP if ttl is None else ttl)
         return SetResult.of(await self._gateway.commit(operation))
 

@@ -95,7 +95,7 @@ def deadline(ttl: Ttl, now: int) -> int:
     if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds > 0:
         raise InputError(
             f"A TTL must be more than zero seconds, not {quoted(seconds)}",
-            "Give seconds or a timedelta, or no TTL for a key that stays.",
+            "Give a length of time, or no TTL for a key that stays.",
         )
     if seconds > (MAX_TIME_MS - now) / SECOND:
         raise InputError("The TTL ends after the year 9999", "Give no TTL for a key that stays.")

@@ -78,7 +78,7 @@ class Transaction:
     async def get_json(self, key: str, default: Any = None, *, into: Any = None) -> Any:
         text = await self.get(key)
         with self._gateway.naming(Ref(self._scope, key)):
-            return default if text is None else values.load_json(text, into)
+            return default if text is None else values.load_json(text, into, to_rewrite=True)
 
     def set(self, key: str, value: object, ttl: Expiry = None) -> None:
         """As `WorkflowMemory.set`; `ttl=KEEP` keeps the key's expiry."""

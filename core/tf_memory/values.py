@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 import orjson
 
-from tf_memory.errors import InputError, TooLargeError
+from tf_memory.errors import InputError, TooLargeError, quoted
 from tf_memory.limits import MAX_JSON_DEPTH, MAX_NUMBER_DIGITS
 from tf_memory.rows import Cell, is_unicode, to_bytes
 from tf_memory.times import to_iso, to_ms
@@ -24,6 +24,24 @@ _TOO_MANY_DIGITS = 10**MAX_NUMBER_DIGITS
 _decode = msgspec.json.Decoder().decode
 _HALF_A_PAIR = re.compile(r"\\u[dD][89a-fA-F]")
 """JavaScript writes one when it cuts an emoji in two. That is JSON, but msgspec refuses it."""
+
+
+class _Written(float):
+    """A float that remembers how it was written, and is written back the same."""
+
+    text: str
+
+
+def _remembering(text: str) -> float:
+    number = float(text)
+    if orjson.dumps(number) == text.encode():
+        return number
+    written = _Written(number)
+    written.text = text
+    return written
+
+
+_decode_remembering = msgspec.json.Decoder(float_hook=_remembering).decode
 
 
 def encode(value: object) -> str:
@@ -37,6 +55,8 @@ def encode(value: object) -> str:
 
 
 def require_unicode(text: str, what: str) -> None:
+    if not isinstance(text, str):
+        raise InputError(f"The {what} must be text, not {quoted(text)}", "Give a string.")
     if not is_unicode(text):
         raise InputError(
             f"The {what} is not valid UTF-8 text", "Encode binary data first, as base64 for one."
@@ -61,9 +81,14 @@ def dump_json(value: object) -> str:
         ) from None
 
 
-def load_json(cell: Cell, into: Any = None) -> Any:
-    """Decode stored JSON, into the type `into` if one is given."""
+def load_json(cell: Cell, into: Any = None, *, to_rewrite: bool = False) -> Any:
+    """Decode stored JSON, into the type `into` if one is given.
+
+    With `to_rewrite`, a number such as `19.90` keeps its digits when the value is dumped again.
+    """
     try:
+        if into is None and to_rewrite:
+            return _decode_remembering(to_bytes(cell))
         if into is None and cell.isascii():
             return _decode(cell)
         return msgspec.json.decode(to_bytes(cell), type=Any if into is None else into)
@@ -116,6 +141,8 @@ def _plain_scalar(value: object) -> object:
             )
         case int():
             return orjson.Fragment(str(int(value)))
+        case _Written():
+            return orjson.Fragment(value.text)
         case float() if math.isfinite(value):
             return float(value)
         case Decimal() if value.is_finite():

@@ -109,3 +109,29 @@ def test_the_doctors_command_for_a_key_that_looks_like_an_option(cli, folder, ac
     clock.advance(86400)
     cli(*pasted(cli("doctor", status=1).out))
     assert row(acme, "--lock") is None
+
+
+def test_the_doctors_command_spares_a_flag_that_a_new_run_has_set(cli, folder, clock):
+    clock.advance(7200)
+    [finding] = cli("doctor", "--json", status=1).objects
+    seed(folder, clock, {"lock:sync": "true"})
+    assert "has changed" in cli(*pasted(finding["fix_command"]), status=3).err
+    assert cli("get", "lock:sync", *W).out == "true"
+
+
+def test_a_secret_in_a_reason_is_masked(cli, folder):
+    cli("rm", "retries", *W, "--reason", "login with password=FAKE-1 failed")
+    assert "FAKE" not in cli("history").out + cli("history", "--json").out
+    assert "FAKE" in cli("history", "--reveal").out
+
+
+def test_a_set_that_looks_like_an_accident_says_so(cli, folder):
+    assert "not any more" in cli("set", "cursor", '{"page":', *W).err
+    assert "was empty" in cli("set", "cursor", "-", *W).err
+
+
+def test_an_empty_folder_does_not_pass_for_a_healthy_store(cli, tmp_path):
+    (tmp_path / "mnt").mkdir()
+    assert "no tenants" in cli("doctor", "-s", "mnt").err
+    assert "no tenants" in cli("backup", "saved", "-s", "mnt", status=2).err
+    assert not (tmp_path / "saved").exists()

@@ -54,11 +54,12 @@ def test_endless_input_is_refused(folder):
 
 
 @pytest.mark.parametrize("words", [("set", "k", "-", *W), ("import", "-")])
-def test_ctrl_c_ends_a_wait_for_input(acme, words):
-    with started(*words) as process:
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_ends_a_wait_for_input(acme, words, stop):
+    with python("from tf_memory_console.cli import main; main()", *words, text=False) as process:
         process.stdin.write(b"\n" * 500_000)  # more than a pipe holds, so it is being read
         process.stdin.flush()
-        process.send_signal(signal.SIGINT)
+        process.send_signal(stop)
         assert process.wait() == 130
         assert process.stderr.read() == b"Interrupted. Nothing was changed.\n"
 

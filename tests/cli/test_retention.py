@@ -88,3 +88,30 @@ def test_a_purge_gives_only_the_cautions_that_hold_for_due_records(cli, tmp_path
     preview = cli("purge", "-s", str(path))
     assert "sessions:1" in preview.out
     assert ("cron-history:1" in preview.err, "sessions:1" in preview.err) == (True, False)
+
+
+@pytest.mark.parametrize("store", ["home/data/triggerfish.db", "home/data", "home"])
+def test_a_triggerfish_database_is_governed_by_the_rules_beside_it(cli, tmp_path, store):
+    (tmp_path / "home/data").mkdir(parents=True)
+    (tmp_path / "home/triggerfish.yaml").write_text("storage: {retention: {exec: permanent}}")
+    path = tmp_path / "home/data/triggerfish.db"
+    sql(path, "CREATE TABLE kv (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
+    sql(path, "INSERT INTO kv VALUES ('exec:1', ?), ('sessions:1', ?)", OLD, OLD)
+    assert cli("purge", "-s", store, "--json").keys == ["sessions:1"]
+
+
+def test_rules_that_would_silently_not_apply_are_named(cli, records, tmp_path):
+    rules = tmp_path / "rules.yaml"
+    rules.write_text("storage: {retention: {conversations: 365d, audit: 2y}}")
+    for command in ("retention", "purge"):
+        assert cli(command, "--config", rules).err.count("matches no record") == 1
+    rules.write_text("models:\n  storage:\n    retention: {exec: permanent}\n")
+    assert "models.storage" in cli("purge", "--yes", "--config", rules, status=2).err
+
+
+def test_what_may_belong_to_a_live_session_or_be_a_serial_number_stays(cli, folder, clock):
+    staying = {"sessions:s": NEW, "taint:s:1": "HIGH", "taint:x": '{"sessionId":"s"}'}
+    seed(folder, clock, staying | {"audit:1000000001:h": NEW, "taint:gone:1": "{}"}, workflow=None)
+    cli("purge", "--yes")
+    assert cli("ls", "taint:*", "--json").keys == ["taint:s:1", "taint:x"]
+    assert cli("get", "audit:1000000001:h").out == NEW

@@ -127,3 +127,18 @@ def test_completion_offers_nothing_that_a_shell_would_run(cli, folder, clock, mo
     assert cli().out.split() == ["plain", "k:plain", "_"]
     monkeypatch.setenv("TF_MEMORY_STORE", "missing")
     assert cli().out.strip() == ""
+
+
+def test_an_erase_asks_first(cli, folder):
+    with on_terminal("rm", "retries", "--erase", *W) as terminal:
+        terminal.wait_for("[y/N]")
+        terminal.type("\n")
+        terminal.finish()
+    assert "cannot be undone" in terminal.text
+    assert cli("get", "retries", *W).out == "7"
+
+
+def test_a_forgotten_workflow_is_pointed_out(folder):
+    with on_terminal("set", "lock:sync", "false") as terminal:
+        assert terminal.finish() == 0
+    assert "This key is in: sync" in " ".join(terminal.text.split())

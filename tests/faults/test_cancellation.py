@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import itertools
 import types
 
@@ -46,6 +47,8 @@ CALLS = {
 
 @pytest.mark.parametrize("name", CALLS)
 async def test_cancellation_at_every_await(any_location, name, caplog):
+    gc.collect()  # so that nothing is logged on behalf of an earlier test
+    caplog.clear()
     for step in itertools.count():
         async with tf_memory.open(any_location) as store:
             if name == "transaction" and not store.backend.atomic:
@@ -72,6 +75,7 @@ async def test_cancellation_at_every_await(any_location, name, caplog):
         if not task.cancelled():
             break
     assert step > 0
+    gc.collect()
     assert caplog.text == ""
 
 

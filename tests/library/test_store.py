@@ -199,3 +199,9 @@ async def test_updates_can_nest_under_contention(store):
 async def test_a_pattern_that_is_not_text_is_refused(store):
     with pytest.raises(tf_memory.InputError, match="pattern"):
         await store.tenant("acme").workflow("w").list("\ud800*")
+
+
+@pytest.mark.parametrize("location", [":memory:", "file:state.db?mode=ro"])
+def test_sqlites_own_syntax_is_not_taken_for_a_path(location):
+    with pytest.raises(tf_memory.InputError, match="plain path"):
+        tf_memory.open(location)

@@ -1,3 +1,4 @@
+import copy
 import enum
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, timezone
@@ -168,3 +169,16 @@ def test_half_an_emoji_as_javascript_writes_it_is_json():
     ]
     with pytest.raises(InputError, match="not JSON"):
         values.load_json('["\\ud83d", NaN]')
+
+
+async def test_update_keeps_the_digits_of_numbers_that_it_does_not_touch(store):
+    memory = store.tenant("acme").workflow("w")
+    stored = '{"total":19.90,"rate":0.12345678901234567890123,"big":1e400,"city":"Köln","n":1.50}'
+    await memory.set("k", stored)
+    await memory.update("k", lambda value: copy.deepcopy(value) | {"n": value["n"] + 1})
+    assert (await memory.get("k")).value == stored.replace("1.50", "2.5")
+
+
+async def test_a_separator_must_be_text(store):
+    with pytest.raises(InputError, match="separator"):
+        await store.tenant("acme").workflow("w").append("k", "b", separator=None)

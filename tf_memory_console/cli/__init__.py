@@ -1,11 +1,15 @@
 """The command line, `tf-memory`. It loads only the command that was asked for."""
 
 import os
+import signal
 import sys
 from typing import NoReturn
 
 
 def main() -> NoReturn:
+    # A service manager's or a timeout's stop ends as Ctrl-C does: cleanly, saying what was done.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         from tf_memory_console.cli.program import run
 

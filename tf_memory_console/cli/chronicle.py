@@ -5,7 +5,7 @@ from typing import Any
 
 from tf_memory import Address, Change, Entry, JournalEntry, Row, Tenant
 from tf_memory.editing import diff
-from tf_memory.masking import mask_key
+from tf_memory.masking import mask, mask_key
 from tf_memory.times import to_iso
 from tf_memory_console.cli import wording
 from tf_memory_console.cli.fields import address_fields, entry_fields
@@ -22,9 +22,12 @@ _SIGN_STYLES = {"-": "bad", "+": "good", " ": "", "…": "faint"}
 
 def heading_fields(tenant: str, entry: JournalEntry, *, reveal: bool) -> dict[str, Any]:
     names = ("actor", "reason", "action", "summary", "count", "undoes", "undone_by", "confirmed")
-    fields = {"id": entry.id, "at": to_iso(entry.at), "tenant": tenant}
+    fields: dict[str, Any] = {"id": entry.id, "at": to_iso(entry.at), "tenant": tenant}
     fields |= {name: getattr(entry, name) for name in names}
-    return fields if reveal or not entry.summary else fields | {"summary": mask_key(entry.summary)}
+    if not reveal:
+        fields["summary"] = entry.summary and mask_key(entry.summary)
+        fields["reason"] = entry.reason and mask("", entry.reason).text
+    return fields
 
 
 def change_fields(tenant: str, change: Change, *, reveal: bool) -> dict[str, Any]:
@@ -55,7 +58,8 @@ def show_heading(session: Session, tenant: str, entry: JournalEntry) -> None:
         Styled(f"  ({visible(', '.join(marks))})" if marks else "", "faint"),
     )
     if entry.reason:
-        out.line(Styled("  Reason: ", "faint"), visible(entry.reason))
+        reason = entry.reason if session.settings.reveal else mask("", entry.reason).text
+        out.line(Styled("  Reason: ", "faint"), visible(reason))
     if entry.count != 1 or (entry.summary and not entry.undoes):
         summary = wording.key_label(entry.summary or "", reveal=session.settings.reveal)
         out.line(f"  {wording.counted(entry.count, 'key')}", f": {summary}" if summary else "")

@@ -35,3 +35,8 @@ def entry_fields(entry: Entry, status: "Status | None" = None, *, reveal: bool) 
 
 def optional_iso(ms: int | None) -> str | None:
     return None if ms is None else to_iso(ms)
+
+
+def row_tag(entry: Entry) -> str:
+    """Short enough to paste, and to tell nothing of the value."""
+    return entry.row.fingerprint()[:4].hex()

@@ -36,11 +36,27 @@ async def where_instead(session: Session, address: Address) -> str:
 
 
 async def _search(session: Session, address: Address) -> str:
+    if hint := await _namesakes(session, address):
+        return hint
+    tenant = session.store.tenant(address.tenant)
+    neighbours = View(address.ref.scope, address.key[:2], state=State.LIVE)
+    found = await tenant.page(neighbours, limit=_KEYS_COMPARED, preview=0)
+    return suggest(address.key, (mask_key(entry.key) for entry in found))
+
+
+async def warn_of_namesakes(session: Session, address: Address) -> None:
+    """After a record was created: -w may have been forgotten."""
+    if address.workflow is None and session.out.notes_on_terminal:
+        with contextlib.suppress(StoreError, TimeoutError):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                if hint := await _namesakes(session, address):
+                    session.out.warn(f"That created a record. {hint}")
+
+
+async def _namesakes(session: Session, address: Address) -> str:
     tenant, labels = session.store.tenant(address.tenant), await session.labels(address.tenant)
     namesakes = View(Space.WORKFLOWS, glob=Glob.literal(address.key), state=State.LIVE)
     if found := await tenant.page(namesakes, limit=3, preview=0):
         places = ", ".join(labels.workflow(entry.workflow) for entry in found)
         return f"Name its workflow with -w. This key is in: {places}."
-    neighbours = View(address.ref.scope, address.key[:2], state=State.LIVE)
-    found = await tenant.page(neighbours, limit=_KEYS_COMPARED, preview=0)
-    return suggest(address.key, (mask_key(entry.key) for entry in found))
+    return ""

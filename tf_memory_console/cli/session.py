@@ -137,7 +137,9 @@ class Session:
         """The tenant that was named, or all of them."""
         if self.settings.tenant is not None:
             return [await self.tenant()]
-        return [self.store.tenant(name) for name in await self.store.tenants()]
+        if not (names := await self.store.tenants()):  # as an unmounted volume would look
+            self.out.warn(f"{self.store.location} has no tenants.")
+        return [self.store.tenant(name) for name in names]
 
     async def workflow(self, tenant: Tenant, *, any_id: bool = False) -> str | None:
         """The id of the workflow that was named, if one was."""

@@ -31,7 +31,7 @@ class Settings:
     def config(self) -> "Config":
         from tf_memory import config
 
-        return config.load(self.config_file)
+        return config.load(self.config_file, store=self.store or os.environ.get(STORE_VARIABLE))
 
     def require_config(self) -> None:
         """Meet a mistake in the file now, and not halfway through the work."""

@@ -36,10 +36,14 @@ def create_backend(location: str | os.PathLike[str], options: Options) -> Backen
         )
     if not scheme and text.lower().startswith("s3:"):  # as a path, a copy would land on this disk
         raise InputError(f"{quoted(text)} is not a URL", "Write it as s3://BUCKET/PREFIX.")
+    if text == ":memory:" or text.lower().startswith(("file:", "sqlite:")):
+        raise InputError(
+            f"{quoted(text)} is SQLite's own syntax", "Give a plain path, or memory://."
+        )
     try:
         factory = pkgutil.resolve_name(_find(scheme[1].lower()) if scheme else _SQLITE)
     except ModuleNotFoundError as error:
-        extra = _EXTRA_OF_MODULE.get(error.name or "")
+        extra = _EXTRA_OF_MODULE.get((error.name or "").partition(".")[0])
         raise UnsupportedError(
             f"This backend needs the package {error.name}, which is not installed",
             f"Install it with: pip install 'tf-memory[{extra}]'" if extra else "Install it.",

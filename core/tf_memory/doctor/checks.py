@@ -25,7 +25,10 @@ def check(entry: Entry, catalog: Catalog, now: int) -> Iterator[Finding]:
     if is_orphan(entry.workflow, catalog):  # nothing reads it, so nothing else can be wrong
         age = describe_duration(now - (entry.row.updated_at or now))
         evidence = f"Its workflow is no longer in the host's list; it was last written {age} ago."
-        yield Finding(Kind.ORPHANED, entry, evidence, Fix(Action.DELETE, "Delete the key"))
+        fix = Fix(Action.DELETE, "Delete the key")
+        if now - (entry.row.updated_at or 0) < _OLD:
+            fix = Fix(Action.MANUAL, "Find out what still writes it before you delete it")
+        yield Finding(Kind.ORPHANED, entry, evidence, fix)
         return
     if stuck := _stuck(entry, catalog, now):
         yield stuck

@@ -23,6 +23,9 @@ _WORK = vocabulary(
     """sync job run import export task workflow batch etl migration backup worker crawl crawler
     pipeline process processing poll ingest refresh cron execution scrape"""
 )
+_ANY_WORK = "|".join(sorted(_WORK))
+_NAMES_WORK = re.compile(rf"(?:{_ANY_WORK})(?:[-_:.]?(?:meta|info))?", re.IGNORECASE)
+_RUN_TOGETHER = re.compile(rf"\b(?:({_ANY_WORK})lock|lockfile)$")
 _FILLER = vocabulary("is currently current now flag")
 _HOLDING = vocabulary("held acquired taken owner holder by since at id run token started")
 _ANOTHER_THING = vocabulary(
@@ -70,9 +73,12 @@ class _Sort(enum.Enum):
 
 
 def flag_in(key: str, text: str, now: int) -> Flag | None:
-    if len(text) > _LONGEST_VALUE or not _HINT.search(key.lower()):
+    if len(text) > _LONGEST_VALUE:
         return None
-    if (sort := _sort_of(key)) is None:
+    sort = _sort_of(key) if _HINT.search(key.lower()) else None
+    if sort is None and text.startswith("{") and _NAMES_WORK.fullmatch(key):
+        sort = _Sort.STATUS  # `sync` can hold {"running": true}
+    if sort is None:
         return None
     try:
         value = msgspec.json.decode(text)
@@ -138,6 +144,7 @@ def _sort_of_part(part: list[str], key: list[str]) -> _Sort | None:
 
 def _words(name: str) -> list[str]:
     joined = re.sub(r"\bin (progress|flight)\b", r"in\1", " ".join(words_of(name)))
+    joined = _RUN_TOGETHER.sub(r"\1 lock", joined)
     return [word for word in joined.split() if word not in _FILLER]
 
 

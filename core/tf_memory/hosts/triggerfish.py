@@ -23,3 +23,12 @@ def base_folder() -> Path:
 
 def database_path() -> Path:
     return base_folder() / "data" / FILE_NAME
+
+
+def folders_of(store: str | os.PathLike[str]) -> list[Path]:
+    """The base folder of a store that is a Triggerfish's database, its `data/`, or that folder."""
+    path = Path(os.path.abspath(os.path.expanduser(store)))
+    if path.parts[-2:] == ("data", FILE_NAME):
+        return [path.parent.parent]
+    bases = [path.parent, path] if path.name == "data" else [path]
+    return [base for base in bases if os.path.isfile(base / "data" / FILE_NAME)]

@@ -1,5 +1,6 @@
 """Triggerfish's namespaces: the default rule of each, and how their records depend on others."""
 
+import contextlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -73,16 +74,21 @@ class Taint(Rule):
 
     async def judge(self, key: str, value: Cell, facts: "Facts") -> Status:
         session = f"sessions:{key.partition(':')[2]}"
+        others: tuple[str, ...] = ()
         if (row := await facts.read(session)) is not None:
             status = _as_leader(await facts.judge(session, row.value), self, "its session")
         else:
             status = await self._without_record(key, facts)
+            others = _other_sessions(key, value) if status.state is State.DUE else ()
+            if any([await facts.read(other) for other in others]):
+                raise Doubt("its key names no session, but it may belong to one that is there")
         if status.state is State.DUE and self.longer is not None:
             own = await self.longer.judge(key, value, facts)
             if own.state is not State.DUE:
                 return own._replace(rule=self.text)
         scans = (_messages_of(key), _POINTERS)
-        links = Links(session, _TAINT, (session, _MAIN_POINTER), scans, load=status.links.load)
+        reads = (session, _MAIN_POINTER, *others)
+        links = Links(session, _TAINT, reads, scans, load=status.links.load)
         return status._replace(links=links)
 
     async def _without_record(self, key: str, facts: "Facts") -> Status:
@@ -213,6 +219,15 @@ class _Conversation(NamedTuple):
     staying: int
     read: int
     unfinished: bool
+
+
+def _other_sessions(key: str, value: Cell) -> tuple[str, ...]:
+    """The records that a taint could follow if its key is more than `taint:` and a session id."""
+    ids: list[object] = [key.split(":")[1]]
+    with contextlib.suppress(Doubt):
+        if isinstance(document := timestamps.parse(value), dict):
+            ids += [document.get("sessionId"), document.get("session_id")]
+    return tuple(f"sessions:{id}" for id in ids if isinstance(id, str) and _RAW_ID.fullmatch(id))
 
 
 def _messages_of(key: str) -> str:

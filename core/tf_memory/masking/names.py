@@ -9,7 +9,7 @@ from tf_memory.words import vocabulary, words_of
 
 STEMS = (
     *("pass", "pwd", "secret", "token", "key", "cred", "auth", "cookie"),
-    *("jwt", "bearer", "mnemonic", "phrase", "otp", "pin", "codes"),
+    *("jwt", "bearer", "mnemonic", "phrase", "otp", "pin", "codes", "_pat"),
 )
 """Every name of a secret contains one of these."""
 
@@ -44,6 +44,11 @@ _NOUNS = {
     **dict.fromkeys(vocabulary("auth tokens cookie cookies pass"), Kind.VAGUE),
 }
 _ONLY_AS_LAST_WORD = vocabulary("auth tokens pass pin otp pwd cookie cookies")
+_PAIRS = {
+    ("auth", "header"),
+    *((before, "seed") for before in ("otp", "totp")),
+    *((before, "pat") for before in ("github", "gitlab", "gh", "azure", "airtable")),
+}
 _GRANTING = vocabulary("access refresh auth oauth api bearer bot id session personal private")
 _SECRET_KEYS = vocabulary(
     """api secret private priv access signing encryption master auth ssh hmac aes jwt admin deploy
@@ -150,6 +155,8 @@ def _words(name: str) -> list[str]:
 
 
 def _kind(word: str, before: str, *, last: bool) -> Kind | None:
+    if (before, word) in _PAIRS:
+        return Kind.TOKEN
     if word in _ONLY_AS_LAST_WORD and not last:
         return None
     if word in ("key", "keys"):

@@ -48,6 +48,11 @@ def _is_password(text: str) -> bool:
     return is_secret(Name(Kind.PASSWORD, sure=True), text)
 
 
+def _is_long_and_random(text: str) -> bool:
+    return len(text) >= 20 and looks_random(text)
+
+
+_CURL_LOGIN = r"""(?:(?! -u )[^\n"]){0,200}+ -u '?[\w.@-]{1,100}+:([^\s"'\\]++)"""
 _ALNUM, _DOTTED = "[A-Za-z0-9]", r"[\w.-]"
 _BASE64 = r"(?:[\w+/=.~-]|\\/)"
 _PATH = r"((?:[\w/-]|\\/)++)"
@@ -80,6 +85,9 @@ _SHAPES = [
     *_after("a Slack webhook", "hooks.slack.com", rf"\\?/services\\?/{_PATH}", _LONG_ENOUGH),
     *_after("a Discord webhook", "discord.com", rf"\\?/api\\?/webhooks\\?/{_PATH}", _LONG_ENOUGH),
     *_after("a URL's signature", "sig= Signature=", r"([\w%+/=-]++)", looks_random),
+    *_after("a key in a URL", "key=", r"(?<=[?&]key=)([\w%.-]++)", _is_long_and_random),
+    *_after("a password", "curl", _CURL_LOGIN, _is_password),
+    *_after("a password", "mysql", r"""(?:(?! -p)[^\n"]){0,200}+ -p([^\s"'\\]++)""", _is_password),
     *_after("a password", "--password", r""" ++([^\s"'\\-][^\s"\\]*+)""", _is_password),
     _Shape(
         "a Telegram bot token",

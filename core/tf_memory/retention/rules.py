@@ -1,5 +1,6 @@
 """The kinds of rule. Which namespace has which is data, in hosts/triggerfish_retention.py."""
 
+import contextlib
 import heapq
 import re
 from abc import ABC, abstractmethod
@@ -181,6 +182,9 @@ class Age(Rule):
 
     async def judge(self, key: str, value: Cell, facts: "Facts") -> Status:
         if self.time_in_key and (dated := timestamps.in_key(key.partition(":")[2])):
+            if key.split(":")[1].isdigit():  # as likely a serial number as an epoch
+                with contextlib.suppress(Doubt):
+                    dated = max(dated, self.date(timestamps.parse(value)))
             return self.counted_from(dated, facts.as_of)
         document = timestamps.parse(value)
         return self.exempt(document) or self.counted_from(self.date(document), facts.as_of)

@@ -164,3 +164,19 @@ def test_no_flag(key, text):
 )
 def test_a_flag_beside_other_data(key, text):
     assert flag_in(key, text, NOW) is Flag.WITH_DATA
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "is_flag"),
+    [
+        ("synclock", "true", True),
+        ("lockfile", "4242", True),
+        ("job", '{"status":"running"}', True),
+        ("sync_meta", '{"inProgress":true,"page":3}', True),
+        ("sync", '{"locked":false}', False),
+        ("sync", '{"page":3,"active":true}', False),
+        ("job:7", '{"status":"running"}', False),
+    ],
+)
+def test_words_run_together_and_flags_in_the_state_of_a_job(key, text, is_flag):
+    assert (flag_in(key, text, NOW) is not None) == is_flag

@@ -30,12 +30,12 @@ SECRET_NAMES = """password db_password DB_PASSWORD dbPassword PGPASSWORD passwd 
     access_token refreshToken accesstoken sync:access_token token:github oauth:token:42 api_key
     apiKey APIKey apikey x-api-key api_key_2 secret client_secret AWS_SECRET_ACCESS_KEY privateKey
     credentials Authorization smtp_pass secret_value password_prod github.token seed_phrase
-    next_refresh_token""".split()  # noqa: SIM905
+    next_refresh_token github_pat auth_header totp_seed""".split()  # noqa: SIM905
 HARMLESS_NAMES = """token_count max_tokens next_page_token nextPageToken pageToken sync_token
     continuation_token cursor:token lock:token publicKey key keys cache_key idempotency_key
     password_hash content_hash session_id access_key_id token_type token_expires_at
     token:expires_at secret_name author authors passenger bypass compass keyboard tokenizer
-    password_policy total_tokens shipping first_pass""".split()  # noqa: SIM905
+    password_policy total_tokens shipping first_pass file_path random_seed""".split()  # noqa: SIM905
 
 
 @pytest.mark.parametrize("name", SECRET_NAMES)
@@ -44,6 +44,14 @@ def test_a_name_hides_the_whole_value_or_field(name):
     for value in ("FAKE-1", {"a": ["}", 'FA"KE']}, ["FAKE"], 123456789):
         shown = mask("config", json.dumps({"a": [{name: value, "n": 1}]})).text
         assert json.loads(shown) == {"a": [{name: MASK, "n": 1}]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["curl -s -u admin:{} http://x", "mysql -u root -p{} db", "https://x/y?q=1&key={}&z=1"],
+)
+def test_a_secret_in_a_command_or_url(text):
+    assert mask("note", text.format(FAKE)).text == text.format(MASK)
 
 
 @pytest.mark.parametrize("name", HARMLESS_NAMES)

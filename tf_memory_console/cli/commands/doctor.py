@@ -4,6 +4,7 @@ from tf_memory import StoreError
 from tf_memory.doctor import Action, Finding, Kind, examine_all
 from tf_memory.masking import mask_key
 from tf_memory_console.cli import changing, options
+from tf_memory_console.cli.fields import row_tag
 from tf_memory_console.cli.listing import one_entry
 from tf_memory_console.cli.options import command
 from tf_memory_console.cli.output import Styled
@@ -74,6 +75,7 @@ def _fix_command(session: Session, finding: Finding) -> str | None:
     if not fix.automatic or is_hidden or "\0" in entry.key + (entry.workflow or ""):
         return None
     words = ["-t", entry.tenant, *([] if entry.workflow is None else ["-w", entry.workflow])]
+    words += ["--if-row", row_tag(entry)]
     if fix.action is Action.ERASE:
         words.append("--erase")
     if fix.ttl is not None:

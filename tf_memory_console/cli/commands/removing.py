@@ -4,9 +4,10 @@ from collections.abc import AsyncIterator
 
 import click
 
-from tf_memory import KEEP, Entry, Glob, MissingKeyError, Selection
+from tf_memory import KEEP, Address, ConflictError, Entry, Glob, MissingKeyError, Selection
 from tf_memory.times import deadline
 from tf_memory_console.cli import changing, completion, options
+from tf_memory_console.cli.fields import row_tag
 from tf_memory_console.cli.missing import no_such_key, where_instead
 from tf_memory_console.cli.options import command
 from tf_memory_console.cli.session import Session
@@ -15,6 +16,9 @@ from tf_memory_console.cli.wording import counted
 _OPTIONS = [options.YES, options.TENANT, options.WORKFLOW, *options.CHANGING]
 _match = click.option("--match", metavar="GLOB", help="Every live key that matches, for KEY.")
 _all_tenants = click.option("--all-tenants", is_flag=True, help="With --match: in every tenant.")
+_if_row = click.option(
+    "--if-row", metavar="TAG", help="Only if KEY is still the row that the doctor gave this tag."
+)
 
 
 @command(
@@ -31,19 +35,25 @@ _all_tenants = click.option("--all-tenants", is_flag=True, help="With --match: i
 @click.argument("key", required=False, shell_complete=completion.keys)
 @_match
 @_all_tenants
+@_if_row
 @click.option("--erase", is_flag=True, help="Keep no copy in the journal. It cannot be undone.")
 async def rm_command(
-    session: Session, key: str | None, match: str | None, all_tenants: bool, erase: bool
+    session: Session,
+    key: str | None,
+    match: str | None,
+    all_tenants: bool,
+    if_row: str | None,
+    erase: bool,
 ) -> None:
     """Delete a key, or all that match a pattern.
 
     A missing key is no error. With --match and no --yes it previews, and asks only on a terminal.
     Keys that change after the preview are skipped.
     """
-    _check_target(session, key, match, all_tenants)
+    _check_target(session, key, match, all_tenants, if_row)
     verb = "Erase" if erase else "Delete"
     if key is not None:
-        await _remove_one(session, key, erase, f"{verb}d")
+        await _remove_one(session, key, if_row, erase, verb)
         return
     assert match is not None
     chosen = await _choose(session, match, all_tenants, deleting=True)
@@ -73,6 +83,7 @@ async def rm_command(
 @click.option("--no-ttl", is_flag=True, help="Remove the expiry.")
 @_match
 @_all_tenants
+@_if_row
 async def expire_command(
     session: Session,
     key: str | None,
@@ -81,6 +92,7 @@ async def expire_command(
     no_ttl: bool,
     match: str | None,
     all_tenants: bool,
+    if_row: str | None,
 ) -> None:
     """Change when a key expires, and nothing else.
 
@@ -89,15 +101,15 @@ async def expire_command(
     """
     if match is not None and when is None:
         key, when = None, key
-    _check_target(session, key, match, all_tenants)
+    _check_target(session, key, match, all_tenants, if_row)
     expiry = options.expiry(options.either({"TTL": when, "--ttl": ttl}), no_ttl)
     if expiry is KEEP:
         raise click.UsageError("Give a TTL, such as 24h, or --no-ttl.")
     if key is not None:
-        _, address = await session.address(key)
+        address, target = await _target(session, key, if_row)
         try:
             with changing.single_change(session):
-                receipt = await session.operator.expire(address, expiry, reason=session.reason)
+                receipt = await session.operator.expire(target, expiry, reason=session.reason)
         except MissingKeyError:
             raise await no_such_key(session, address) from None
         await changing.tell_receipt(session, address, receipt, "Changed the expiry of")
@@ -114,20 +126,43 @@ async def expire_command(
         await changing.tell_report(session, report, "Changed the expiry of")
 
 
-def _check_target(session: Session, key: str | None, match: str | None, all_tenants: bool) -> None:
+def _check_target(
+    session: Session, key: str | None, match: str | None, all_tenants: bool, if_row: str | None
+) -> None:
+    options.either({"--if-row": if_row, "--match": match})
     if options.either({"KEY": key, "--match": match}) is None:
         raise click.UsageError("Give a KEY, or a pattern with --match.")
     if all_tenants and (match is None or session.settings.tenant is not None):
         raise click.UsageError("--all-tenants goes with --match, in place of -t/--tenant.")
 
 
-async def _remove_one(session: Session, key: str, erase: bool, verb: str) -> None:
-    _, address = await session.address(key)
-    with changing.single_change(session):
-        receipt = await session.operator.delete(address, erase=erase, reason=session.reason)
-    await changing.tell_receipt(session, address, receipt, verb, undoable=not erase)
-    if erase:
+async def _target(session: Session, key: str, tag: str | None) -> tuple[Address, Address | Entry]:
+    tenant, address = await session.address(key)
+    if tag is None:
+        return address, address
+    entry = await tenant.entry(address.workflow, key)
+    if entry is None or row_tag(entry) != tag:
+        raise ConflictError(
+            "The key has changed since the doctor saw it, so nothing was written",
+            "Run the doctor again.",
+        ).at(address.tenant, address.ref)
+    return address, entry
+
+
+async def _remove_one(session: Session, key: str, tag: str | None, erase: bool, verb: str) -> None:
+    address, target = await _target(session, key, tag)
+    asks = erase and not session.settings.yes and changing.can_ask(session)
+    if asks:
         session.out.warn(changing.NO_WAY_BACK)
+        place = (await session.labels(address.tenant)).address(address)
+        if not await changing.agrees(session, f"{verb} {place}?"):
+            return
+    with changing.single_change(session):
+        receipt = await session.operator.delete(target, erase=erase, reason=session.reason)
+    await changing.tell_receipt(session, address, receipt, f"{verb}d", undoable=not erase)
+    if erase:
+        if not asks:
+            session.out.warn(changing.NO_WAY_BACK)
     elif receipt.id is None and not session.settings.json:
         is_pattern = "*" in key or "?" in key
         hint = (

@@ -44,6 +44,7 @@ async def retention_command(session: Session, as_of: str | None) -> None:
         Column("rule", elastic=True),
     ]
     records = due = expired = 0
+    namespaces = set()
     with Table(session.out, columns, ["tenant"]) as table:
         for tenant in await session.tenants():
             with session.sparing_others():
@@ -52,10 +53,12 @@ async def retention_command(session: Session, as_of: str | None) -> None:
                 due, expired = due + survey.due, expired + survey.expired
                 for tally in survey.namespaces:
                     records += tally.total
+                    namespaces.add(tally.namespace)
                     if session.settings.json:
                         session.out.json(_tally_fields(tenant.name, tally))
                     else:
                         table.add(_tally_cells(tally), [visible(tenant.name)])
+    _tell_rules(session, namespaces)
     if not session.settings.json:
         if records:
             session.out.line()
@@ -112,13 +115,27 @@ async def _plans(
     session: Session, policy: retention.Policy, moment: int
 ) -> AsyncIterator[retention.Plan]:
     """One at a time, so that thousands of tenants need no more memory than one."""
+    namespaces = set()
     for tenant in await session.tenants():
         with session.sparing_others():
             with changing.progress(session, f"Reading {visible(tenant.name)}") as progress:
                 plan = await retention.plan_purge(tenant, policy, moment, progress)
             for caution in await plan.cautions():
                 session.out.warn(caution)
+            namespaces |= {tally.namespace for tally in plan.survey.namespaces}
             yield plan
+    _tell_rules(session, namespaces)
+
+
+def _tell_rules(session: Session, namespaces: set[str | None]) -> None:
+    config = session.settings.config
+    if config.path is None:
+        session.aside("The default rules apply, as there is no triggerfish.yaml.")
+    else:
+        session.aside(f"The rules are those of {visible(str(config.path))}.")
+    known = {*namespaces, *retention.Policy().known_namespaces}
+    for name in config.policy.settings.keys() - known:
+        session.out.warn(f"The rule for {name!r} in {config.path} matches no record.")
 
 
 async def _each(plans: list[retention.Plan]) -> AsyncIterator[retention.Plan]:

@@ -87,6 +87,11 @@ async def backup_command(session: Session, folder: str) -> None:
     back before it is called done.
     """
     session.so_far = "No backup was made."
+    if not await session.store.tenants():  # in cron, an empty backup would pass for a good one
+        raise InputError(
+            f"{session.store.location} has no tenants to back up",
+            "Check the location, and that its volume is mounted.",
+        )
     with changing.progress(session, "Saving and verifying") as progress:
         saved = await transfer.backup(
             session.store, folder, tenant=session.settings.tenant, progress=progress
@@ -192,6 +197,10 @@ async def _carry_out(session: Session, plan: transfer.Plan, verb: str, dry_run: 
                 session.operator, replace=consent, reason=session.reason, progress=progress
             )
         await changing.tell_report(session, report, verb)
+        if plan.total.remove and report.applied == plan.total.writes:
+            session.summary(
+                f"Of those, {plan.total.remove:,} were removed, as the backup lacks them."
+            )
 
 
 async def _preview(session: Session, plan: transfer.Plan, effects: tuple[Effect, ...]) -> None:

@@ -7,6 +7,7 @@ from tf_memory.limits import MAX_RECORD_BYTES, MAX_VALUE_BYTES
 from tf_memory.times import parse_ttl
 from tf_memory_console.cli import completion, options, reading
 from tf_memory_console.cli.changing import single_change, tell_receipt
+from tf_memory_console.cli.missing import warn_of_namesakes
 from tf_memory_console.cli.options import command
 from tf_memory_console.cli.session import Session
 
@@ -51,6 +52,12 @@ async def set_command(
         else:
             receipt = await operator.set(address, text, expiry=expiry, reason=reason)
     await tell_receipt(session, address, receipt, "Set")
+    if receipt.before is None:
+        await warn_of_namesakes(session, address)
+    elif receipt.id is not None and value == "-" and not text:
+        session.out.warn("Standard input was empty, and so is the value now.")
+    elif receipt.id is not None and _breaks_json(receipt.before.text, text):
+        session.out.warn("The value was JSON, and is not any more.")
 
 
 @command(
@@ -109,6 +116,14 @@ async def incr_command(
     if receipt.after is not None and not session.settings.json:
         session.out.line(receipt.after.text)
     await tell_receipt(session, address, receipt, "Added to", aside=True)
+
+
+def _breaks_json(before: str, after: str) -> bool:
+    if not before.lstrip().startswith(("{", "[")):
+        return False
+    from tf_memory.editing import pretty
+
+    return pretty(after) is None and pretty(before) is not None
 
 
 async def _text(session: Session, address: Address, value: str) -> str:

@@ -5,6 +5,7 @@ sent on it, and its `close` waits for every borrower.
 """
 
 import asyncio
+import contextlib
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -170,11 +171,19 @@ class Pool:
 
     async def _connect(self, seconds_left: float = float("inf")) -> Connection:
         share = min(self._patience / len(self._routes), max(seconds_left, QUICK_SECONDS))
-        return await asyncpg.connect(
-            driver_url(self._routes[0]),
-            timeout=self._target.connect_timeout or share,
-            max_cached_statement_lifetime=0,
+        connecting = asyncio.create_task(
+            asyncpg.connect(
+                driver_url(self._routes[0]),
+                timeout=self._target.connect_timeout or share,
+                max_cached_statement_lifetime=0,
+            )
         )
+        try:
+            return await asyncio.shield(connecting)
+        except asyncio.CancelledError:  # cut short in its first steps, the driver logs an error
+            with contextlib.suppress(Exception):
+                (await asyncio.wait_for(connecting, QUICK_SECONDS)).terminate()
+            raise
 
     async def _wait_in_line(self, wait: bool) -> None:
         if not wait:
