@@ -104,6 +104,15 @@ async def test_the_cursor_goes_to_the_next_key_when_its_own_is_deleted(memory, a
         assert console.key == "c"
 
 
+async def test_a_change_past_a_records_preview_is_seen(store, open_console):
+    records = store.tenant("acme").storage
+    await records.set_json("skills:a", ["x" * 300, "old"])
+    async with open_console(tenant="acme", key="skills:a", size=(120, 50)) as console:
+        assert '"old"' in console.words
+        await records.set_json("skills:a", ["x" * 300, "new"])
+        await console.until('"new"')
+
+
 async def test_new_tenants_and_counts_appear_by_themselves(store, memory, open_console):
     await memory.set("a", 1)
     async with open_console() as console:

@@ -25,6 +25,7 @@ from tf_memory_console.tui.widgets.tenant_card import TenantCard
 
 _MOVES = {"up", "down", "j", "k", "g", "G", "left", "right", "pageup", "pagedown", "home", "end"}
 _PROGRESS_ROWS = 5000
+_REREAD_BYTES = 200_000
 _FIRST_ROWS_SECONDS = 0.1
 _NO_STORE: Sequence[Line] = (
     [("There is nothing here yet", "strong")],
@@ -194,7 +195,10 @@ class BrowserScreen(EntryScreen):
             self.census.work()
 
     def on_key_list_loaded(self) -> None:
-        self.follow_cursor()
+        # A record has no time, so its row can look the same after a write past the preview.
+        entry = self.entry
+        unsure = entry is not None and entry.workflow is None and entry.size <= _REREAD_BYTES
+        self.follow_cursor(again=unsure)
         if self.keys.error is not None:
             self.detail.show_error(self.keys.error)
         self.refresh_bindings()
