@@ -8,7 +8,8 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Hashable
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from tf_memory.backends.protocol import Backend, Commit
 from tf_memory.errors import (
@@ -26,12 +27,12 @@ from tf_memory.times import Clock
 
 T = TypeVar("T")
 
-_ROWS_PER_COMMIT = 256
 _ALONE_SECONDS = 0.002
 """After a call that had no company, calls skip the queue for this long if the backend lets them."""
 
 
-class _Call(NamedTuple):
+@dataclass(slots=True)
+class _Call:
     operation: Operation[Any]
     wait: bool
     future: asyncio.Future[Any]
@@ -65,11 +66,11 @@ class _Batch:
         now = int(self._clock())
         writes: dict[Ref, Row | None] = {}
         results = self._results = []
-        for operation, _, future in self.calls:
+        for call in self.calls:
             result = None
-            if not future.cancelled():
+            if not call.future.cancelled():
                 try:
-                    written, result = operation.decide(rows, now)
+                    written, result = call.operation.decide(rows, now)
                 except Exception as error:  # raised to the caller whose operation it is
                     result = error
                 else:
@@ -144,7 +145,7 @@ class Committer:
         calls: list[_Call] = []
         try:
             while lane:
-                calls = _take(lane)
+                calls = _take(lane, self.backend.rows_per_commit)
                 if len(calls) == 1 and self._commit_in_place(tenant, calls[0]):
                     self._alone_until = time.monotonic() + _ALONE_SECONDS
                     continue
@@ -170,7 +171,7 @@ class Committer:
             locked: set[Ref] = set()
             for call in calls:
                 if not call.future.done() and locked.isdisjoint(call.operation.refs):
-                    alone = await self._commit(tenant, [call._replace(wait=False)])
+                    alone = await self._commit(tenant, [replace(call, wait=False)])
                     if isinstance(alone, BusyError):
                         locked.update(call.operation.refs)
                     elif alone is not None:
@@ -216,19 +217,19 @@ class Committer:
         return None
 
 
-def _take(lane: deque[_Call]) -> list[_Call]:
+def _take(lane: deque[_Call], most_rows: int) -> list[_Call]:
     calls = [lane.popleft()]
     rows = len(calls[0].operation.refs)
     while lane and lane[0].wait == calls[0].wait:
         rows += len(lane[0].operation.refs)
-        if rows > _ROWS_PER_COMMIT:
+        if rows > most_rows:
             break
         calls.append(lane.popleft())
     return calls
 
 
 def _fail(tenant: str, calls: list[_Call], error: Exception) -> None:
-    for operation, _, future in calls:
-        if not future.done():
-            ref = operation.refs[0]
+    for call in calls:
+        if not (future := call.future).done():
+            ref = call.operation.refs[0]
             future.set_exception(error.at(tenant, ref) if isinstance(error, StoreError) else error)

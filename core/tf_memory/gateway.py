@@ -46,7 +46,8 @@ class Gateway:
     async def read(self, ref: Ref) -> Row | None:
         """The stored row, expired or not."""
         try:  # as `naming`, which would double the cost of a read
-            self.committer.require_open()
+            if self.committer.closed:
+                self.committer.require_open()
             return await self.backend.read(self.tenant, ref)
         except StoreError as error:
             raise error.at(self.tenant, ref) from error.__cause__

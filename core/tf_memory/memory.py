@@ -24,7 +24,8 @@ class WorkflowMemory(Keys):
 
     async def get(self, key: str, default: object = None) -> GetResult:
         ref = self._ref(key)
-        if row := await self._read(ref):
+        row = await self._gateway.read(ref)
+        if row is not None and (row.expires_at is None or not await self._has_expired(ref, row)):
             return GetResult(to_text(row.value), True, False, row)
         if default is None:
             return GetResult(None, False, False, None)
@@ -33,8 +34,10 @@ class WorkflowMemory(Keys):
     async def get_json(self, key: str, default: Any = None, *, into: Any = None) -> Any:
         """The decoded value. `into` is a type to restore it as, such as a dataclass with dates."""
         ref = self._ref(key)
-        row = await self._read(ref)
-        return default if row is None else self._convert(ref, values.load_json, row.value, into)
+        row = await self._gateway.read(ref)
+        if row is None or (row.expires_at is not None and await self._has_expired(ref, row)):
+            return default
+        return self._convert(ref, values.load_json, row.value, into)
 
     async def set(
         self, key: str, value: object, ttl: Expiry = None, if_absent: bool = False
@@ -44,7 +47,7 @@ class WorkflowMemory(Keys):
         put = operations.put(
             ref, self._convert(ref, values.encode, value), ttl, if_absent=if_absent
         )
-        return SetResult.of(await self._gateway.commit(put))
+        return SetResult(await self._gateway.commit(put))
 
     async def set_json(
         self, key: str, value: object, ttl: Expiry = None, if_absent: bool = False
@@ -53,7 +56,7 @@ class WorkflowMemory(Keys):
         ref = self._ref(key)
         text = self._convert(ref, values.dump_json, value)
         put = operations.put(ref, text, ttl, if_absent=if_absent)
-        return SetResult.of(await self._gateway.commit(put))
+        return SetResult(await self._gateway.commit(put))
 
     async def append(
         self, key: str, value: object, separator: str = "\n", ttl: Ttl | None = None
@@ -63,7 +66,7 @@ class WorkflowMemory(Keys):
         text = self._convert(ref, values.encode, value)
         self._convert(ref, values.require_unicode, separator, "separator")
         operation = operations.append(ref, text, separator, KEEP if ttl is None else ttl)
-        return SetResult.of(await self._gateway.commit(operation))
+        return SetResult(await self._gateway.commit(operation))
 
     @overload
     async def increment(self, key: str, by: float = 1, ttl: Ttl | None = None) -> int | float: ...
@@ -114,12 +117,10 @@ class WorkflowMemory(Keys):
         """Answer a request as Medea's `memory_note` node does, by that node's looser rules."""
         return await medea_node.execute(self._gateway, self.id, request)
 
-    async def _read(self, ref: Ref) -> Row | None:
-        row = await self._gateway.read(ref)
-        if row is None or row.expires_at is None or not row.expired(self._gateway.now()):
-            return row
-        await self._gateway.clean_up([whole_item(ref, row)])
-        return None
+    async def _has_expired(self, ref: Ref, row: Row) -> bool:
+        if expired := row.expired(self._gateway.now()):
+            await self._gateway.clean_up([whole_item(ref, row)])
+        return expired
 
     def __repr__(self) -> str:
         return f"<WorkflowMemory {self.id!r} of tenant {self._gateway.tenant!r}>"

@@ -8,7 +8,7 @@ from __future__ import annotations  # else each call evaluates those of its inne
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, Final, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Final, Generic, TypeAlias, TypeVar
 
 from tf_memory import counters
 from tf_memory.errors import (
@@ -44,7 +44,8 @@ class Operation(Generic[T]):
     """Key prefixes whose first `PREFIX_ROWS` rows it reads as well."""
 
 
-class Outcome(NamedTuple):
+@dataclass(slots=True)
+class Outcome:
     """The live row of a key before and after an operation."""
 
     before: Row | None
@@ -79,7 +80,7 @@ def check_new_key(key: str) -> None:
 
 def check_size(ref: Ref, text: str) -> None:
     limit = MAX_VALUE_BYTES if isinstance(ref.scope, str) else MAX_RECORD_BYTES
-    if len(text) * 4 > limit and (size := size_of(text)) > limit:
+    if (size := size_of(text)) > limit:
         raise TooLargeError(
             f"The value would have {size:,} bytes, and the limit is {limit:,}",
             "Keep large data elsewhere and store a reference to it.",
@@ -90,8 +91,9 @@ def next_row(ref: Ref, current: Row | None, text: str, expiry: Expiry, now: int)
     """The row that holds `text` in place of the live row `current`, within the limits."""
     if current is None:
         check_new_key(ref.key)
-    check_size(ref, text)
-    expires_at = _next_expiry(ref, current, expiry, now)
+    if len(text) > MAX_VALUE_BYTES // 4:  # a character has four bytes at most
+        check_size(ref, text)
+    expires_at = None if expiry is None else _next_expiry(ref, current, expiry, now)
     return Row(text, now if isinstance(ref.scope, str) else None, expires_at)
 
 

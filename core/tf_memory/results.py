@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Self
 
 from tf_memory.operations import Outcome
 from tf_memory.rows import Row, to_text
@@ -33,21 +32,33 @@ class GetResult(_Timed):
     _row: Row | None = field(repr=False)
 
 
-@dataclass(frozen=True, slots=True)
 class SetResult(_Timed):
-    value: str
-    """What the key holds now; if `if_absent` found it taken, what it was found to hold."""
-    old_value: str | None
-    changed: bool
-    """Whether the key was created or its text differs from before."""
-    _row: Row | None = field(repr=False)
+    """Most callers never look at it, so nothing is worked out until they do."""
 
-    @classmethod
-    def of(cls, outcome: Outcome) -> Self:
-        before, row = outcome.before, outcome.stored
-        if before is None:
-            return cls(to_text(row.value), None, True, row)
-        return cls(to_text(row.value), to_text(before.value), before.value != row.value, row)
+    __slots__ = ("_before", "_row")
+    _row: Row
+
+    def __init__(self, outcome: Outcome) -> None:
+        self._before, self._row = outcome.before, outcome.stored
+
+    @property
+    def value(self) -> str:
+        """What the key holds now; if `if_absent` found it taken, what it was found to hold."""
+        return to_text(self._row.value)
+
+    @property
+    def old_value(self) -> str | None:
+        return None if self._before is None else to_text(self._before.value)
+
+    @property
+    def changed(self) -> bool:
+        """Whether the key was created or its text differs from before."""
+        return self._before is None or self._before.value != self._row.value
+
+    def __repr__(self) -> str:
+        return (
+            f"SetResult(value={self.value!r}, old_value={self.old_value!r}, changed={self.changed})"
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -66,7 +66,7 @@ def scope_of(workflow: str | None) -> Scope:
 
 def live(row: Row | None, now: int) -> Row | None:
     """The row as operations see it: an expired one is absent."""
-    return None if row is None or row.expired(now) else row
+    return None if row is None or (row.expires_at is not None and row.expired(now)) else row
 
 
 def to_bytes(cell: Cell) -> bytes:

@@ -142,3 +142,24 @@ def test_a_forgotten_workflow_is_pointed_out(folder):
     with on_terminal("set", "lock:sync", "false") as terminal:
         assert terminal.finish() == 0
     assert "This key is in: sync" in " ".join(terminal.text.split())
+
+
+def test_a_crash_of_the_console_prints_no_stored_value(cli, folder):
+    cli("set", "db_password", "FAKE-1", *W)
+    script = """if True:
+        from tf_memory_console.cli import main
+        from tf_memory_console.tui.app import Console
+
+        async def crash(self):
+            entry = await self.session.store.tenant("acme").entry("sync", "db_password")
+            raise LookupError(entry.text)
+
+        Console.action_help = crash
+        main()
+    """
+    with Terminal([sys.executable, "-c", script]) as terminal:
+        terminal.wait_for("acme")
+        terminal.type("?")
+        assert terminal.finish() == 3
+    assert "unexpected LookupError" in terminal.text
+    assert "FAKE" not in terminal.text

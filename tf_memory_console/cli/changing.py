@@ -11,7 +11,8 @@ from itertools import groupby
 
 from tf_memory import Address, Entry, Progress, Receipt, Report, Row, Selection, StoreError
 from tf_memory.cautions import cautions
-from tf_memory_console.cli import reading, wording
+from tf_memory_console import figures
+from tf_memory_console.cli import reading
 from tf_memory_console.cli.fields import address_fields
 from tf_memory_console.cli.output import Styled
 from tf_memory_console.cli.session import NOTHING_CHANGED, Session
@@ -170,7 +171,7 @@ async def tell_report(
         session.spare(failure)
     if report.skipped:
         session.worsen(Status.TROUBLE)
-        out.warn(f"Skipped {wording.counted(report.skipped, 'key')} that changed meanwhile:")
+        out.warn(f"Skipped {figures.counted(report.skipped, 'key')} that changed meanwhile:")
         for address in report.skipped_keys[:_SKIPPED_NAMED]:
             labels = await session.labels(address.tenant)
             out.note(f"  {labels.address(address, reveal=reveal)}")
@@ -188,7 +189,7 @@ async def tell_report(
         return
     same = f"; {report.unchanged:,} needed no change" if report.unchanged else ""
     style = "good" if session.status is Status.DONE else "warning"
-    out.line(Styled(verb, style), f" {wording.counted(report.applied, 'key')}{same}.")
+    out.line(Styled(verb, style), f" {figures.counted(report.applied, 'key')}{same}.")
     for command in undo:
         out.line(Styled(f"{way_back}: ", "faint"), command)
 
@@ -229,4 +230,4 @@ async def _can_undo(session: Session, tenant: str, id: str) -> bool:
 def _expiry(entry: Entry) -> str:
     if (end := entry.row.expires_at) is None:
         return "  (never expires)"
-    return f"  (expires {wording.instant(end)})"
+    return f"  (expires {figures.instant(end)})"

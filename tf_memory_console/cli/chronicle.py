@@ -7,6 +7,7 @@ from tf_memory import Address, Change, Entry, JournalEntry, Row, Tenant
 from tf_memory.editing import diff
 from tf_memory.masking import mask, mask_key
 from tf_memory.times import to_iso
+from tf_memory_console import figures
 from tf_memory_console.cli import wording
 from tf_memory_console.cli.fields import address_fields, entry_fields
 from tf_memory_console.cli.output import Styled
@@ -52,7 +53,7 @@ def show_heading(session: Session, tenant: str, entry: JournalEntry) -> None:
     ]
     out.line(
         Styled(visible(entry.id), "warning"),
-        f"  {wording.instant(entry.at)}  {visible(entry.actor)}  ",
+        f"  {figures.instant(entry.at)}  {visible(entry.actor)}  ",
         Styled(visible(entry.action), "strong"),
         f" in {visible(tenant)}",
         Styled(f"  ({visible(', '.join(marks))})" if marks else "", "faint"),
@@ -62,7 +63,7 @@ def show_heading(session: Session, tenant: str, entry: JournalEntry) -> None:
         out.line(Styled("  Reason: ", "faint"), visible(reason))
     if entry.count != 1 or (entry.summary and not entry.undoes):
         summary = wording.key_label(entry.summary or "", reveal=session.settings.reveal)
-        out.line(f"  {wording.counted(entry.count, 'key')}", f": {summary}" if summary else "")
+        out.line(f"  {figures.counted(entry.count, 'key')}", f": {summary}" if summary else "")
 
 
 async def show_change(session: Session, tenant: str, change: Change, *, whole: bool) -> None:
@@ -84,7 +85,7 @@ async def show_change(session: Session, tenant: str, change: Change, *, whole: b
         out.line(Styled(f"    {sign} {shown}".rstrip(" "), _SIGN_STYLES[sign]))
     if not whole and len(lines) > _LINES_SHOWN:
         out.line(
-            Styled(f"    … {wording.counted(len(lines) - _LINES_SHOWN, 'more line')}", "faint")
+            Styled(f"    … {figures.counted(len(lines) - _LINES_SHOWN, 'more line')}", "faint")
         )
     for sentence in _expiry_change(change.before, change.after):
         out.line(Styled(f"    {sentence}", "faint"))
@@ -112,4 +113,4 @@ async def changes_in(
 def _expiry_change(before: Row | None, after: Row | None) -> Iterator[str]:
     ends = [row.expires_at for row in (before, after) if row is not None]
     if any(end is not None for end in ends) and ends[:1] != ends[1:]:
-        yield "expires: " + " → ".join("never" if e is None else wording.instant(e) for e in ends)
+        yield "expires: " + " → ".join("never" if e is None else figures.instant(e) for e in ends)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tf_memory import Entry, Tenant
 from tf_memory.masking import mask
+from tf_memory_console import figures
 from tf_memory_console.cli import wording
 from tf_memory_console.cli.fields import entry_fields
 from tf_memory_console.cli.output import Styled
@@ -64,7 +65,7 @@ class Listing:
         cells = [
             *([] if effect is None else [Styled(effect, "" if effect == "create" else "warning")]),
             Styled(wording.key_label(entry.key, reveal=reveal), "strong"),
-            Styled(wording.size(entry.size), "faint"),
+            Styled(figures.size(entry.size), "faint"),
             Styled("-" if updated_at is None else wording.relative(updated_at, now), "faint"),
             _end(entry, status, now),
             _why(status) if self._reasons and status else _value(entry, reveal),

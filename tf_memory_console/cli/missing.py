@@ -6,7 +6,7 @@ import contextlib
 from tf_memory import Address, Entry, Glob, MissingKeyError, Space, State, StoreError, View
 from tf_memory.errors import suggest
 from tf_memory.masking import mask_key
-from tf_memory_console.cli import wording
+from tf_memory_console import figures
 from tf_memory_console.cli.session import Session
 
 _PATIENCE_SECONDS = 1
@@ -17,7 +17,7 @@ async def no_such_key(
     session: Session, address: Address, expired: Entry | None = None
 ) -> MissingKeyError:
     if expired is not None and expired.row.expires_at is not None:
-        error = MissingKeyError(f"The key expired at {wording.instant(expired.row.expires_at)}")
+        error = MissingKeyError(f"The key expired at {figures.instant(expired.row.expires_at)}")
     else:
         error = MissingKeyError("There is no such key", await where_instead(session, address))
     return error.at(address.tenant, address.ref)

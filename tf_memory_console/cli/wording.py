@@ -5,31 +5,15 @@ from collections.abc import Mapping
 
 from tf_memory import Address
 from tf_memory.masking import mask_key
-from tf_memory.times import describe_duration, to_datetime
+from tf_memory.times import describe_duration
 from tf_memory_console.cli.output import Styled
 from tf_memory_console.visible import visible
 
 RECORDS = "(records)"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def number(count: int, style: str = "") -> Styled:
     return Styled(f"{count:,}", style if count else "faint")
-
-
-def size(count: float) -> str:
-    for unit in ("B", "kB", "MB"):
-        if count < 999.5:
-            return f"{count:.{int(unit != 'B' and count < 99.95)}f} {unit}"
-        count /= 1000
-    return f"{count:,.1f} GB"
-
-
-def instant(ms: int) -> str:
-    return f"{to_datetime(ms):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def relative(ms: int, now: int) -> str:

@@ -52,6 +52,7 @@ class Console(App[None], inherit_bindings=False):
     ) -> None:
         super().__init__()
         self.session = session
+        self.crash: Exception | None = None
         self.typeahead = TypeAhead(self, self._must_wait)
         self._start = place or Place(), key
         self.animation_level = "none"
@@ -135,6 +136,14 @@ class Console(App[None], inherit_bindings=False):
 
     def action_switch_theme(self) -> None:
         self.theme = LIGHT if self.current_theme.dark else DARK
+
+    def _handle_exception(self, error: Exception) -> None:
+        self.crash = self.crash or error
+        super()._handle_exception(error)
+
+    def _fatal_error(self) -> None:
+        """Textual's own report prints local variables, which hold values and passwords."""
+        self.panic()
 
     def _open(self, screen: ConsoleScreen) -> None:
         if type(self.screen) is not type(screen):

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from typing import TypeVar
 
 from tf_memory import Address, Change, JournalEntry
+from tf_memory_console import figures
 from tf_memory_console.tui import values, wording
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.theme import Line, Span
@@ -32,8 +33,8 @@ def action(entry: JournalEntry) -> Span:
 
 def heading(entry: JournalEntry, now: int) -> list[Line]:
     who = [action(entry), (" by ", "muted"), (wording.name(entry.actor), "strong")]
-    when = f" · {wording.age(entry.at, now)} · {wording.instant(entry.at)}"
-    why = [("Reason: ", "muted"), (wording.sentence(entry.reason or ""), "text")]
+    when = f" · {wording.age(entry.at, now)} · {figures.instant(entry.at)}"
+    why = [("Reason: ", "muted"), (wording.reason(entry.reason), "text")]
     return [[*who, (when, "muted")], *([why] if entry.reason else [])]
 
 
@@ -61,7 +62,7 @@ async def subject(session: Session, tenant: str, entry: JournalEntry) -> str:
         for change in await first(session.store.tenant(tenant).journal.changes(entry), 1):
             return wording.key(change.ref.key)
     about = f": {wording.key(entry.summary)}" if entry.summary else ""
-    return wording.counted(entry.count, "key") + about
+    return figures.counted(entry.count, "key") + about
 
 
 async def of_entry(

@@ -106,8 +106,8 @@ async def _show(
         await app.run_async()
     finally:
         gc.enable()
-    if app.return_code:
-        raise SystemExit(app.return_code)
+    if app.crash is not None:
+        raise app.crash
 
 
 def _collect_from_now_on() -> None:

@@ -8,7 +8,7 @@ from typing import overload
 from tf_memory import Entry, Row
 from tf_memory.editing import diff, pretty
 from tf_memory.masking import MASK, mask
-from tf_memory_console.tui import wording
+from tf_memory_console import figures
 from tf_memory_console.tui.theme import Line, Span
 from tf_memory_console.visible import visible
 
@@ -114,7 +114,7 @@ def changes(
         lines.sort(key=lambda line: line[0] != "+")
     if before and after and before.expires_at != after.expires_at:
         for sign, row in (("-", before), ("+", after)):
-            when = "never" if row.expires_at is None else wording.instant(row.expires_at)
+            when = "never" if row.expires_at is None else figures.instant(row.expires_at)
             lines.append(f"{sign}expires: {when}")
     return Lines(lines or [" (the same value, written again)"], _diff_line)
 

@@ -2,9 +2,10 @@
 
 from tf_memory import Address, StoreError
 from tf_memory.doctor import Finding
-from tf_memory.masking import mask_key
+from tf_memory.masking import mask, mask_key
 from tf_memory.retention import State, Status
-from tf_memory.times import DAY, HOUR, MINUTE, SECOND, describe_duration, to_datetime
+from tf_memory.times import DAY, HOUR, MINUTE, SECOND, describe_duration
+from tf_memory_console.figures import instant
 from tf_memory_console.tui.theme import Line, Span
 from tf_memory_console.visible import visible
 
@@ -25,19 +26,9 @@ def key(text: str, *, reveal: bool = False) -> str:
     return name(text if reveal else mask_key(text))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def size(count: int) -> str:
-    for unit, length in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
-        if count >= length:
-            return f"{count / length:.{1 if count < 100 * length else 0}f} {unit}"
-    return f"{count} B"
-
-
-def instant(ms: int) -> str:
-    return f"{to_datetime(ms).replace(tzinfo=None).isoformat(' ', 'seconds')} UTC"
+def reason(text: str | None) -> str:
+    """An operator may have pasted a secret into it."""
+    return visible(mask("", text or "").text)
 
 
 def age(ms: int, now: int) -> str:

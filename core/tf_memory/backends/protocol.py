@@ -78,6 +78,9 @@ class Backend(ABC):
     poll_seconds: ClassVar[float] = 1.0
     """How often a live view should look for changes."""
 
+    rows_per_commit = 256
+    """Calls that wait together share a commit up to this size."""
+
     location: str
     """Where the store is, fit to print: it holds no password."""
 

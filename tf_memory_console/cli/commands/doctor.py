@@ -10,7 +10,7 @@ from tf_memory_console.cli.options import command
 from tf_memory_console.cli.output import Styled
 from tf_memory_console.cli.session import Session
 from tf_memory_console.cli.status import Status
-from tf_memory_console.cli.wording import counted
+from tf_memory_console.figures import counted
 from tf_memory_console.visible import visible
 
 _INDENT = " " * (max(map(len, Kind)) + 2)

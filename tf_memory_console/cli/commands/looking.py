@@ -5,6 +5,7 @@ import click
 from tf_memory import Glob, State, Summary
 from tf_memory.exact import cell_fields
 from tf_memory.find import matching
+from tf_memory_console import figures
 from tf_memory_console.cli import completion, options, wording
 from tf_memory_console.cli.listing import Listing
 from tf_memory_console.cli.options import command
@@ -61,7 +62,7 @@ async def ls_command(session: Session, glob: str | None, expired: bool) -> None:
             with session.sparing_others():
                 found = matching(tenant, pattern, workflow=workflow, state=state)
                 await listing.add_all(tenant, found)
-    total = wording.counted(listing.count, "expired key" if expired else "key")
+    total = figures.counted(listing.count, "expired key" if expired else "key")
     if pattern is not None and not pattern.has_wildcards and not listing.count:
         total += f". A pattern covers the whole key: try '*{visible(pattern.pattern)}*'"
     if session.out.is_terminal or not listing.count:

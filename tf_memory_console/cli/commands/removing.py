@@ -11,7 +11,7 @@ from tf_memory_console.cli.fields import row_tag
 from tf_memory_console.cli.missing import no_such_key, where_instead
 from tf_memory_console.cli.options import command
 from tf_memory_console.cli.session import Session
-from tf_memory_console.cli.wording import counted
+from tf_memory_console.figures import counted
 
 _OPTIONS = [options.YES, options.TENANT, options.WORKFLOW, *options.CHANGING]
 _match = click.option("--match", metavar="GLOB", help="Every live key that matches, for KEY.")

@@ -7,6 +7,7 @@ import click
 from tf_memory import InputError, Report, retention
 from tf_memory.exact import cell_fields
 from tf_memory.times import parse_duration, parse_time, to_datetime, to_ms
+from tf_memory_console import figures
 from tf_memory_console.cli import changing, options, wording
 from tf_memory_console.cli.fields import optional_iso
 from tf_memory_console.cli.listing import Listing
@@ -62,9 +63,9 @@ async def retention_command(session: Session, as_of: str | None) -> None:
     if not session.settings.json:
         if records:
             session.out.line()
-        of_all = f"{due:,} of {wording.counted(records, 'record')}"
-        keys = wording.counted(expired, "expired key")
-        session.summary(f"At {wording.instant(moment)}, a purge removes {of_all} and {keys}.")
+        of_all = f"{due:,} of {figures.counted(records, 'record')}"
+        keys = figures.counted(expired, "expired key")
+        session.summary(f"At {figures.instant(moment)}, a purge removes {of_all} and {keys}.")
 
 
 @command(
@@ -88,7 +89,7 @@ async def purge_command(session: Session, as_of: str | None) -> None:
         session.require_writable()
         if in_future:
             raise InputError(
-                f"{wording.instant(moment)} is in the future, which is for previews only",
+                f"{figures.instant(moment)} is in the future, which is for previews only",
                 "Leave out --as-of, or --yes.",
             )
         await _purge(session, plans)
@@ -106,7 +107,7 @@ async def purge_command(session: Session, as_of: str | None) -> None:
     if count:
         out.warn(changing.NO_WAY_BACK)
     if in_future:
-        session.summary(f"At {wording.instant(moment)} a purge would remove {_extent(surveys)}.")
+        session.summary(f"At {figures.instant(moment)} a purge would remove {_extent(surveys)}.")
     elif await changing.goes_ahead(session, f"Remove {_extent(surveys)}", count):
         await _purge(session, _each(previewed))
 
@@ -175,9 +176,9 @@ def _moment(session: Session, typed: str | None) -> int:
 
 
 def _extent(surveys: list[retention.Survey]) -> str:
-    records = wording.counted(sum(each.due for each in surveys), "due record")
-    expired = wording.counted(sum(each.expired for each in surveys), "expired key")
-    freed = wording.size(sum(each.due_bytes + each.expired_bytes for each in surveys))
+    records = figures.counted(sum(each.due for each in surveys), "due record")
+    expired = figures.counted(sum(each.expired for each in surveys), "expired key")
+    freed = figures.size(sum(each.due_bytes + each.expired_bytes for each in surveys))
     return f"{records} and {expired} ({freed})"
 
 
@@ -195,7 +196,7 @@ def _tally_cells(tally: retention.Tally) -> list[str | Styled]:
     return [
         Styled(name, "strong"),
         *(wording.number(getattr(tally, s), "warning" if s == "due" else "") for s in _STATES),
-        wording.size(tally.due_bytes) if tally.due else "",
+        figures.size(tally.due_bytes) if tally.due else "",
         "" if tally.next_due is None else f"{tally.next_due:%Y-%m-%d}",
         Styled(chart if most else "", "faint"),
         visible(tally.rule),

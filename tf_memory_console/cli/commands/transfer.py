@@ -5,7 +5,8 @@ import click
 import tf_memory
 from tf_memory import CorruptError, Glob, InputError, StoreError, transfer
 from tf_memory.transfer import Effect
-from tf_memory_console.cli import changing, options, reading, wording
+from tf_memory_console import figures
+from tf_memory_console.cli import changing, options, reading
 from tf_memory_console.cli.listing import Listing, retention_of
 from tf_memory_console.cli.options import command
 from tf_memory_console.cli.output import Styled
@@ -50,7 +51,7 @@ async def export_command(session: Session, glob: str | None) -> None:
                     session.out.json_line(line)
                     progress(count := count + 1, 0)
     session.out.flush()
-    session.aside(f"Exported {wording.counted(count, 'key')}.")
+    session.aside(f"Exported {figures.counted(count, 'key')}.")
 
 
 @command(
@@ -104,15 +105,15 @@ async def backup_command(session: Session, folder: str) -> None:
         session.out.json(fields | {"bytes": saved.bytes, "complete": saved.complete})
         return
     keys, tenants = (
-        wording.counted(saved.keys, "key"),
-        wording.counted(len(saved.tenants), "tenant"),
+        figures.counted(saved.keys, "key"),
+        figures.counted(len(saved.tenants), "tenant"),
     )
     session.out.line(
         Styled("Saved and verified", "good"),
-        f" {keys} of {tenants} ({wording.size(saved.bytes)}) in {visible(str(saved.folder))}",
+        f" {keys} of {tenants} ({figures.size(saved.bytes)}) in {visible(str(saved.folder))}",
     )
     if not saved.complete:
-        session.out.warn(f"The backup lacks {wording.counted(len(saved.failures), 'tenant')}.")
+        session.out.warn(f"The backup lacks {figures.counted(len(saved.failures), 'tenant')}.")
 
 
 @command(
@@ -214,5 +215,5 @@ async def _preview(session: Session, plan: transfer.Plan, effects: tuple[Effect,
 
 def _extent(total: transfer.Tally) -> str:
     counts = {"create": total.create, "replace": total.replace, "remove": total.remove}
-    parts = [f"{verb} {wording.counted(count, 'key')}" for verb, count in counts.items() if count]
+    parts = [f"{verb} {figures.counted(count, 'key')}" for verb, count in counts.items() if count]
     return ", ".join(parts) or "change no key"

@@ -12,6 +12,7 @@ from textual.widgets import Static
 
 from tf_memory import Address, ConflictError, ExpiredError, Report, StoreError, UnknownOutcomeError
 from tf_memory.cautions import cautions
+from tf_memory_console import figures
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.messages import Changed, Refused
 from tf_memory_console.tui.session import Session
@@ -161,7 +162,7 @@ def reported(report: Report, done: str, *, undoable: bool = True) -> Changed:
     """What bulk work did, in words. Raises its failure if it did nothing at all."""
     if report.failures and not report.applied:
         raise report.failures[0]
-    said = [f"{done} {wording.counted(report.applied, 'key')}."]
+    said = [f"{done} {figures.counted(report.applied, 'key')}."]
     if report.unchanged:
         said.append(f"{report.unchanged:,} needed no change.")
     if report.skipped:

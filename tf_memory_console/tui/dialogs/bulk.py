@@ -7,6 +7,7 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from tf_memory import Address, StoreError
+from tf_memory_console import figures
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.dialogs import choices
 from tf_memory_console.tui.dialogs.base import ChangeDialog, heading, reported
@@ -93,7 +94,7 @@ class PreviewDialog(ChangeDialog):
 
 class MarksDialog(PreviewDialog):
     def __init__(self, session: Session, marks: Marks, title: str, *, deleting: bool) -> None:
-        count = wording.counted(len(marks), "key")
+        count = figures.counted(len(marks), "key")
         super().__init__(session, title.format(count), "wide danger" if deleting else "wide")
         self.marks = marks
         self.preview = Preview(session, self._rows(), len(marks), "Value")

@@ -12,6 +12,7 @@ from textual.widgets import Input
 from tf_memory import KEEP, Address, ConflictError, Entry, Receipt, Row, StoreError
 from tf_memory.editing import Draft, JsonSyntaxError, check_json, pretty
 from tf_memory.times import Expiry
+from tf_memory_console import figures
 from tf_memory_console.tui import outside_editor, values, wording
 from tf_memory_console.tui.dialogs import choices
 from tf_memory_console.tui.dialogs.base import ChangeDialog, heading
@@ -149,7 +150,7 @@ class DraftDialog(ChangeDialog):
         text = self.text
         result = await asyncio.to_thread(self.result, text, False)
         kind = "Text" if pretty(result) is None else "JSON"
-        said = [kind, wording.size(len(result.encode(errors="replace")))]
+        said = [kind, figures.size(len(result.encode(errors="replace")))]
         said += ["unchanged"] if text == self.draft.text else []
         said += ["masked secrets stay as they are"] if self.draft.masked else []
         large = [(" · too large to type in here: ctrl+e opens $EDITOR", "warning")]
@@ -172,7 +173,7 @@ class EditDialog(DraftDialog):
 
     def __init__(self, session: Session, entry: Entry, *, reveal: bool = False) -> None:
         end = entry.row.expires_at
-        stays = "none, as now" if end is None else f"ends {wording.instant(end)}, as now"
+        stays = "none, as now" if end is None else f"ends {figures.instant(end)}, as now"
         super().__init__(session, "Edit", entry.address, stays)
         self.entry = entry
         self._reveal = reveal

@@ -8,6 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from tf_memory import ConflictError, Entry, ExpiredError, Receipt, StoreError, parse_number
+from tf_memory_console import figures
 from tf_memory_console.tui import values, wording
 from tf_memory_console.tui.dialogs import choices
 from tf_memory_console.tui.dialogs.base import ChangeDialog, heading
@@ -138,7 +139,7 @@ class TtlDialog(KeyDialog):
         ttl = choices.read_ttl(self.ttl.value, self.session.store.now(), self.entry.row.expires_at)
         receipt = await self.session.operator.expire(self.entry, ttl, reason=self.why)
         end = receipt.after.row.expires_at if receipt.after else None
-        when = "never expires" if end is None else f"expires at {wording.instant(end)}"
+        when = "never expires" if end is None else f"expires at {figures.instant(end)}"
         return receipt, f"{self.key} {when}. u undoes it."
 
 

@@ -7,6 +7,7 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from tf_memory.retention import Plan, purge
+from tf_memory_console import figures
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.dialogs.base import heading, reported
 from tf_memory_console.tui.dialogs.bulk import Preview, PreviewDialog, Previewed
@@ -19,7 +20,7 @@ class PurgeDialog(PreviewDialog):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "confirm", "Purge", priority=True)]
 
     def __init__(self, session: Session, plan: Plan) -> None:
-        super().__init__(session, f"Purge {wording.counted(len(plan), 'key')}?", "wide danger")
+        super().__init__(session, f"Purge {figures.counted(len(plan), 'key')}?", "wide danger")
         self._plan = plan
         self.preview = Preview(session, self._rows(), len(plan), "Why")
 
@@ -31,10 +32,10 @@ class PurgeDialog(PreviewDialog):
     def body(self) -> Iterator[Widget]:
         plan = self._plan
         parts = (
-            wording.counted(plan.records, "due record"),
-            wording.counted(plan.expired, "expired key"),
+            figures.counted(plan.records, "due record"),
+            figures.counted(plan.expired, "expired key"),
         )
-        about = f" · {' · '.join(parts)} · frees {wording.size(plan.bytes)}"
+        about = f" · {' · '.join(parts)} · frees {figures.size(plan.bytes)}"
         yield heading([(wording.name(plan.tenant), "strong"), (about, "muted")])
         yield self.preview
         yield Note([("⚠ ", "danger"), ("A purge keeps no copy. It cannot be undone.", "strong")])

@@ -7,7 +7,7 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from tf_memory import Entry
-from tf_memory_console.tui import wording
+from tf_memory_console import figures
 from tf_memory_console.tui.dialogs.base import Dialog, heading
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.widgets.detail import document
@@ -18,7 +18,7 @@ class ValueDialog(Dialog):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q,enter", "cancel", show=False)]
 
     def __init__(self, session: Session, entry: Entry, reveal: bool) -> None:
-        super().__init__(session, f"Value · {wording.size(entry.size)}", "large")
+        super().__init__(session, f"Value · {figures.size(entry.size)}", "large")
         self.viewer = Viewer(ground="surface", id="whole")
         self._entry = entry
         self._reveal = reveal

@@ -11,6 +11,7 @@ from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 
 from tf_memory import Address, ConflictError, Entry, MissingKeyError, Order
+from tf_memory_console import figures
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.census import Census
 from tf_memory_console.tui.marks import Marks
@@ -109,7 +110,7 @@ class BrowserScreen(EntryScreen):
         pulse = ("● live", "good") if not self.session.metered else (f"● {seconds:.0f}s", "good")
         if self.keys.error or self.census.error:
             pulse = ("✗ reconnecting", "danger")
-        found = [(f"⚠ {wording.counted(findings, 'finding')}", "warning"), (" · ", "muted")]
+        found = [(f"⚠ {figures.counted(findings, 'finding')}", "warning"), (" · ", "muted")]
         return [*(found if findings else []), pulse, (" · ", "muted")]
 
     def start(self) -> None:
@@ -356,7 +357,7 @@ class BrowserScreen(EntryScreen):
         if not self.at.tenant:
             names = list(filter(matcher(self.filter.value), self.census.tenants))
             self.overview.show(names)
-            self.overview.label([(wording.counted(len(names), "tenant"), "strong")])
+            self.overview.label([(figures.counted(len(names), "tenant"), "strong")])
             if self.census.error is not None or not self.census.listed:
                 self.overview.say([("Trying again…" if self.census.error else "Reading…", "muted")])
             else:

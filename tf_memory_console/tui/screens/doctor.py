@@ -8,6 +8,7 @@ from textual.binding import Binding, BindingType
 
 from tf_memory import Address, StoreError
 from tf_memory.doctor import Finding, Kind, examine_all
+from tf_memory_console import figures
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.dialogs.fix import FixDialog
 from tf_memory_console.tui.jobs import Job
@@ -103,7 +104,7 @@ class DoctorScreen(ResultsScreen[Finding]):
     def describe(self, ending: str) -> None:
         rows = self.table.rows
         more = self._dropped + sum(finding.more for finding in rows)
-        title = wording.counted(len(rows), "finding") + (
+        title = figures.counted(len(rows), "finding") + (
             f" of {len(rows) + more:,}" if more else ""
         )
         self.table.label([(title, "strong"), (ending, "muted")], [("most urgent first", "muted")])

@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 from tf_memory import Address, Entry, InputError, MissingKeyError
 from tf_memory.doctor import Finding
 from tf_memory.masking import mask, mask_key
-from tf_memory_console.tui import wording
+from tf_memory_console import figures
 from tf_memory_console.tui.screens.base import ConsoleScreen
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.widgets.detail import Detail
@@ -163,7 +163,7 @@ class EntryScreen(ConsoleScreen):
             self.flash(f"The {what} holds a secret. Reveal it with v to copy it.", "warning")
         else:
             self.app.copy_to_clipboard(text)
-            self.flash(f"Copied the {what} ({wording.size(len(text.encode()))}).", "good")
+            self.flash(f"Copied the {what} ({figures.size(len(text.encode()))}).", "good")
 
 
 def _abilities(entry: Entry | None) -> object:

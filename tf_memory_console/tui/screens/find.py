@@ -10,6 +10,7 @@ from textual.binding import Binding, BindingType
 
 from tf_memory import Address, StoreError
 from tf_memory.find import Hit, find
+from tf_memory_console import figures
 from tf_memory_console.tui import values, wording
 from tf_memory_console.tui.screens.results import MOST_RESULTS, ResultsScreen
 from tf_memory_console.tui.session import Session
@@ -79,7 +80,7 @@ class FindScreen(ResultsScreen[Hit]):
     def describe(self, ending: str) -> None:
         count = len(self.table.rows)
         ending = " · there may be more: narrow the search" if count >= MOST_RESULTS else ending
-        self.table.label([(wording.counted(count, "result"), "strong"), (ending, "muted")])
+        self.table.label([(figures.counted(count, "result"), "strong"), (ending, "muted")])
         said = "Searching…" if ending else "Nothing found" if self._searched else "Type, then Enter"
         self.table.say([(said, "muted")])
 

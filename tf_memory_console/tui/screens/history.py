@@ -9,6 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from tf_memory import JournalEntry
+from tf_memory_console import figures
 from tf_memory_console.tui import journal, wording
 from tf_memory_console.tui.jobs import Job
 from tf_memory_console.tui.paging import matcher
@@ -143,7 +144,7 @@ class HistoryScreen(ConsoleScreen):
             or matches(item.entry.reason or "")
         ]
         self._table.show(rows)
-        count = wording.counted(len(rows), "change") + ("" if self._complete else " so far")
+        count = figures.counted(len(rows), "change") + ("" if self._complete else " so far")
         self._table.label([(count, "strong")], [("newest first", "muted")])
         none = "Nothing matches the filter" if self._items else "No operator has changed anything"
         self._table.say([(none, "muted")])
@@ -163,5 +164,5 @@ class HistoryScreen(ConsoleScreen):
             [(wording.name(entry.actor), "text")],
             [journal.action(entry)],
             [(item.subject, "text")],
-            [(wording.key(entry.reason or ""), "muted")],
+            [(wording.reason(entry.reason), "muted")],
         )

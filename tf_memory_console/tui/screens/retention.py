@@ -11,6 +11,7 @@ from textual.widget import Widget
 
 from tf_memory import Address, StoreError
 from tf_memory.retention import Survey, Tally, plan_purge, survey
+from tf_memory_console import figures
 from tf_memory_console.tui import typeahead, wording
 from tf_memory_console.tui.dialogs.purge import PurgeDialog
 from tf_memory_console.tui.jobs import Job
@@ -111,7 +112,7 @@ class RetentionScreen(ConsoleScreen):
             return
         self._rule.say([(f"{item.title}: ", "strong"), (wording.sentence(item.tally.rule), "text")])
         self._forecast.show(found.due + found.expired, found.weeks)
-        frees = wording.size(found.due_bytes + found.expired_bytes)
+        frees = figures.size(found.due_bytes + found.expired_bytes)
         self._forecast.label(
             [(wording.name(found.tenant), "strong"), (" · what falls due, by week", "muted")],
             [(f"a purge now frees {frees}", "muted")],
@@ -174,7 +175,7 @@ class RetentionScreen(ConsoleScreen):
         tallies = [item.tally for item in rows if item.tally is not None]
         due, size = sum(t.due for t in tallies), sum(t.due_bytes for t in tallies)
         self._table.label(
-            [(f"{due:,} due", "strong"), (f" · {wording.size(size)}{ending}", "muted")]
+            [(f"{due:,} due", "strong"), (f" · {figures.size(size)}{ending}", "muted")]
         )
         if not ending:
             none = (
@@ -195,7 +196,7 @@ class RetentionScreen(ConsoleScreen):
             wording.tally(tally.kept + tally.permanent) if item.place.kind is Kind.RECORDS else [],
             wording.tally(tally.due, "danger"),
             wording.tally(tally.unknown) if item.place.kind is Kind.RECORDS else [],
-            [(wording.size(tally.due_bytes), "text")] if tally.due else [],
+            [(figures.size(tally.due_bytes), "text")] if tally.due else [],
             [] if next_due is None else [(wording.age(next_due, now), "muted")],
         )
 

@@ -10,6 +10,7 @@ from textual.widget import Widget
 
 from tf_memory import Entry, StoreError, doctor, retention
 from tf_memory.limits import MAX_VALUE_BYTES
+from tf_memory_console import figures
 from tf_memory_console.tui import journal, values, wording
 from tf_memory_console.tui.jobs import Job
 from tf_memory_console.tui.paging import peek
@@ -103,7 +104,7 @@ class Detail(Vertical):
             tabs = [("▸ Value", "accent"), (" │ ", "faint"), history]
         key = wording.key(self.entry.key, reveal=self._reveal)
         self.border_title = content([*tabs, (" ─ ", "faint"), (key, "strong")])
-        about = filter(None, (values.kind_of(self.entry), wording.size(self.entry.size)))
+        about = filter(None, (values.kind_of(self.entry), figures.size(self.entry.size)))
         shown = [("revealed · ", "warning")] if self._reveal else []
         self.border_subtitle = content([*shown, (" · ".join(about), "muted")])
 
@@ -125,8 +126,8 @@ class Detail(Vertical):
 
         notes: list[Line] = []
         if entry.cut:
-            start = f"Preview: the first {wording.size(len(entry.value))}"
-            notes.append([(f"{start} of {wording.size(entry.size)}. Enter shows all.", "warning")])
+            start = f"Preview: the first {figures.size(len(entry.value))}"
+            notes.append([(f"{start} of {figures.size(entry.size)}. Enter shows all.", "warning")])
             self._notes.say(*notes)
         if entry.size > _IN_TWO_STEPS:  # judging it takes a while: not if the cursor only passes
             await asyncio.sleep(_PASSING_SECONDS)
@@ -142,7 +143,7 @@ class Detail(Vertical):
 
 
 def _retention(status: retention.Status, now: int) -> list[Line]:
-    due = "" if status.due_ms is None else f" · {wording.instant(status.due_ms)}"
+    due = "" if status.due_ms is None else f" · {figures.instant(status.due_ms)}"
     return [
         [("Retention  ", "muted"), wording.status(status, now), (due, "muted")],
         [("Rule       ", "muted"), (wording.sentence(status.rule), "text")],

@@ -8,6 +8,7 @@ from textual.message import Message
 
 from tf_memory import Address, Count, Entry, Order, Space, State, StoreError, retention
 from tf_memory.times import SECOND
+from tf_memory_console import figures
 from tf_memory_console.tui import values, wording
 from tf_memory_console.tui.jobs import IDLE_SHARE, Job
 from tf_memory_console.tui.marks import Marks
@@ -141,7 +142,7 @@ class KeyList(Table[Entry]):
         title: list[Span] = [(f"… {noun}s", "strong")]
         if count is not None:
             self.total = count.total
-            title = [(wording.counted(count.total, noun), "strong")]
+            title = [(figures.counted(count.total, noun), "strong")]
             if count.expired:
                 title += [(f" · {count.live:,} live · ", "muted")]
                 title += [(f"{count.expired:,} expired", "danger")]
@@ -323,7 +324,7 @@ class KeyList(Table[Entry]):
         expired = entry.expired(now)
         key = [(wording.key(entry.key, reveal=reveal), "muted" if expired else "text")]
         value = values.preview(entry, reveal)
-        size = [(wording.size(entry.size), "muted")]
+        size = [(figures.size(entry.size), "muted")]
         flag = [("⚠", "warning")] if self._flagged(entry) else []
         if self.holds_records:
             return key, value, size, [wording.status(self._statuses.get(entry), now)], flag

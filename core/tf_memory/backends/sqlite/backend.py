@@ -40,6 +40,9 @@ class SqliteBackend(Backend):
         self._options = options
         self._layout = Layout(location)
         self._pool = FilePool(self._layout, options)
+        if not options.durable:
+            # With no sync to share, small commits win: one runs while the last one's callers do.
+            self.rows_per_commit = 32
 
     async def exists(self) -> bool:
         return await self._on_disk(self._layout.exists)

@@ -12,7 +12,7 @@ from typing import TypeVar
 from tf_memory.backends.protocol import Commit, Options
 from tf_memory.backends.sqlite import faults, schema
 from tf_memory.backends.sqlite.holders import Presence
-from tf_memory.backends.sqlite.worker import Worker, connect
+from tf_memory.backends.sqlite.worker import LARGER_CACHE, Worker, connect
 from tf_memory.backends.sqlite.writer import Writer
 from tf_memory.errors import CorruptError
 from tf_memory.hosts import triggerfish
@@ -57,6 +57,7 @@ class TenantFile:
             """For single rows, on the event loop: such a read is quicker than a hop to a thread."""
             _only_read(self.point)
             schema.check(self.point)
+            self.point.execute(LARGER_CACHE)
             self._wal = stat_or_none(self._wal_name)
             self._presence: Presence | None = None
             if schema.host_of(self.point) == triggerfish.NAME:

@@ -58,8 +58,9 @@ def read_all(db: sqlite3.Connection, refs: Sequence[Ref]) -> dict[Ref, Row | Non
     rows: dict[Ref, Row | None] = dict.fromkeys(refs)
     keys_of: dict[Scope, list[str]] = defaultdict(list)
     for ref in refs:
-        if ref.key.isascii() and (not isinstance(ref.scope, str) or ref.scope.isascii()):
-            keys_of[ref.scope].append(ref.key)
+        scope, key = ref
+        if key.isascii() and (not isinstance(scope, str) or scope.isascii()):
+            keys_of[scope].append(key)
         else:
             rows[ref] = read(db, ref)
     for scope, keys in keys_of.items():

@@ -6,6 +6,7 @@ import asyncio
 import sqlite3
 import threading
 from collections.abc import Callable
+from operator import methodcaller
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -14,6 +15,9 @@ import aiosqlite
 from tf_memory.backends.sqlite.layout import CREATING
 
 T = TypeVar("T")
+
+LARGER_CACHE = "PRAGMA cache_size = -4000"
+"""Twice the default, for the two connections that go to single keys all over a file."""
 
 # No busy timeout: the backend retries instead, which can be cancelled and holds no thread.
 _SETTINGS: dict[str, Any] = {
@@ -28,7 +32,7 @@ class _Connection(sqlite3.Connection):
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         with CREATING:
             super().__init__(*arguments, **settings)
-        self.text_factory = lambda data: data.decode("utf-8", "surrogateescape")
+        self.text_factory = methodcaller("decode", "utf-8", "surrogateescape")
 
     def executescript(self, job: Any, /) -> Any:
         """aiosqlite has no call for "run this on your thread", but passes this argument on."""

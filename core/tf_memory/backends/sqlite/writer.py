@@ -7,13 +7,14 @@ from pathlib import Path
 
 from tf_memory.backends.protocol import Commit
 from tf_memory.backends.sqlite import schema, writes
-from tf_memory.backends.sqlite.worker import Worker
+from tf_memory.backends.sqlite.worker import LARGER_CACHE, Worker
 from tf_memory.errors import UnknownOutcomeError
 from tf_memory.hosts import triggerfish
 
 _PAGE_BYTES = 4096
 _PAGES_BETWEEN_HOPS = 250
-_CHECKPOINT_PAGES = 1000  # SQLite's default
+_CHECKPOINT_PAGES = 4000
+"""Four times SQLite's default: a page that changes often is then copied back less often."""
 
 
 class Writer:
@@ -30,7 +31,7 @@ class Writer:
         self._worker: Worker | None = None
         self._syncs_after_unlock = False
         self._may_run_in_place = False
-        self._checkpoints = True
+        self._checkpoints = False
         self._pages_in_place = 0
         self._hops_owed = 1
 
@@ -69,6 +70,7 @@ class Writer:
         full = not in_wal or (self._durable and not self._syncs_after_unlock)
         db.execute(f"PRAGMA synchronous = {'FULL' if full else 'NORMAL'}")
         db.execute("PRAGMA secure_delete = ON")  # what is erased must not linger in a free page
+        db.execute(LARGER_CACHE)
 
     def _commit_on_thread(self, commit: Commit, db: sqlite3.Connection) -> None:
         if not self._checkpoints:

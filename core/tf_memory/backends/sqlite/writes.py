@@ -28,6 +28,7 @@ _PUT_MEMORY = Statement(f"""
     SET value = excluded.value, updated_at = excluded.updated_at, expires_at = CASE
         WHEN {time_column("expires_at")} = excluded.expires_at THEN expires_at
         ELSE excluded.expires_at END""")
+_PUT_LASTING = _PUT_MEMORY.plain.replace(", ?)", ", NULL)")  # sqlite3 is slow to bind None
 _DELETE_MEMORY = f"DELETE FROM workflow_memory WHERE workflow_id = {CELL} AND key = {CELL}"
 _PUT = {
     space: f"INSERT INTO {table_of(space)} (key, value) VALUES ({CELL}, {CELL})"
@@ -70,15 +71,18 @@ def _read_prefix(db: sqlite3.Connection, prefix: Ref) -> dict[Ref, Row | None]:
 
 def _write(db: sqlite3.Connection, writes: Rows) -> None:
     statements: dict[tuple[str, Scope], list[tuple[Any, ...]]] = defaultdict(list)
-    for (scope, key), row in writes.items():
+    for ref, row in writes.items():
+        scope, key = ref
         if isinstance(scope, str):
             if row is None:
                 statements[_DELETE_MEMORY, scope].append(bind_key(scope) + bind_key(key))
-            elif scope.isascii() and key.isascii() and row.value.isascii():
-                statements[_PUT_MEMORY.plain, scope].append((scope, key, *row))
-            else:
+            elif not (scope.isascii() and key.isascii() and row.value.isascii()):
                 cells = bind_key(scope) + bind_key(key) + bind_value(row.value)
                 statements[_PUT_MEMORY.exact, scope].append(cells + row[1:])
+            elif row.expires_at is None:
+                statements[_PUT_LASTING, scope].append(ref + row[:2])
+            else:
+                statements[_PUT_MEMORY.plain, scope].append(ref + row)
         elif row is None:
             statements[_DELETE[scope], scope].append(bind_key(key))
         else:
