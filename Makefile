@@ -11,7 +11,8 @@ test: $(READY)
 	$(BIN)/pytest -q -n auto
 
 test-long: $(READY)
-	TF_MEMORY_LONG_TESTS=1 $(BIN)/pytest -q -n auto --timeout 0 tests/faults
+	TF_MEMORY_LONG_TESTS=1 $(BIN)/pytest -q -n auto --timeout 0 tests/faults \
+		tests/backends/postgres/test_plans.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,7 +1,11 @@
+import asyncio
+
 import pytest
 
+import tf_memory
 from scripts.driver import drive
 from tests.support import python, sql
+from tf_memory_console.tui import typeahead
 
 HOUR = 3_600_000
 
@@ -241,3 +245,76 @@ async def test_bulk_work_beside_a_running_host_needs_live(host_file, clock, live
             await console.type(["ctrl+a", "d", "enter"])
             assert ("--live" in console.words) != live
     assert sql(host_file, "SELECT count(*) FROM kv") == [(left,)]
+
+
+async def test_appending_does_not_break_json_by_accident(memory, stored, at_key):
+    await memory.set("list", "[1,2]")
+    async with at_key("list") as console:
+        await console.type(["a", "3", "enter"])
+        assert "The value is JSON" in console.words
+        assert stored()["list"][0] == "[1,2]"
+        await console.press("ctrl+t")
+    assert stored()["list"][0] == "[1,2]\n3"
+
+
+async def test_a_purge_takes_no_enter_from_before_its_preview(store, open_console):
+    records = store.tenant("acme").storage
+    await records.set("exec:old", '{"createdAt":"2020-01-01T00:00:00Z"}')
+    async with open_console() as console:
+        await console.type(["r", "p", "enter"])
+        assert "Purge 1 key?" in console.words
+    assert await records.list() == ["exec:old"]
+
+
+async def test_an_erase_is_called_one_and_ctrl_x_still_cuts(memory, at_key):
+    await memory.set("k", 1)
+    async with at_key("k") as console:
+        await console.type(["d", *"why", "shift+home", "ctrl+x"])
+        assert "Delete this key?" in console.words
+        assert "why" not in console.words
+        await console.press("ctrl+x")
+        assert "Erase this key?" in console.words
+        assert "Enter Erase for good" in console.words
+
+
+@pytest.mark.parametrize("keys", [["ctrl+q"], ["escape", "q"]])
+async def test_quitting_with_a_draft_asks_twice(memory, at_key, keys):
+    await memory.set("note", "old")
+    async with at_key("note") as console:
+        await console.type(["e", "x", *keys])
+        assert "Your draft of note is not saved" in console.words
+        await console.press(keys[-1])
+        assert console.app.return_code == 0
+
+
+async def test_a_fix_typed_ahead_waits_for_a_slow_tenants_findings(
+    store, memory, stored, open_console, clock, monkeypatch
+):
+    other = store.tenant("globex").workflow("sync")
+    await other.set("lock:other", True)
+    await memory.set("lock:sync", True)
+    clock.advance(7200)
+    go_on, catalog = asyncio.Event(), tf_memory.Tenant.catalog
+
+    async def slow_for_acme(tenant, *, runs=False):
+        if runs and tenant.name == "acme":
+            await go_on.wait()
+        return await catalog(tenant, runs=runs)
+
+    async with open_console() as console:
+        monkeypatch.setattr(tf_memory.Tenant, "catalog", slow_for_acme)
+        console.send("!", "enter", "enter")
+        while console.key != "lock:other" or not console.app.screen._typed_blind:
+            await asyncio.sleep(0.01)
+        monkeypatch.setattr(typeahead, "PATIENCE_SECONDS", 0)
+        await asyncio.sleep(0.1)
+        go_on.set()
+        await console.settle()
+    assert (stored(), (await other.list()).count) == ({}, 1)
+
+
+async def test_long_sibling_keys_can_be_told_apart(memory, at_key):
+    for n in (4716, 4717):
+        await memory.set(f"alerted:incident:{'x' * 40}:{n}", True)
+    async with at_key(size=(80, 24)) as console:
+        assert ":4717 true" in console.words

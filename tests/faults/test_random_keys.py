@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import itertools
-import os
 import random
 
 import pytest
@@ -11,13 +10,12 @@ import pytest
 import tf_memory
 from scripts import scenes
 from scripts.driver import drive
-from tests.support import sql
+from tests.support import LONG, sql
 from tf_memory_console.demo.cast import ORDER_SYNC
 from tf_memory_console.tui import outside_editor
 from tf_memory_console.tui.app import Console
 from tf_memory_console.tui.dialogs.base import ChangeDialog
 
-LONG = bool(os.environ.get("TF_MEMORY_LONG_TESTS"))
 SEEDS, PRESSES = (range(20), 1000) if LONG else (range(2), 120)
 CONFIRMING = ["enter", "ctrl+s", "ctrl+o", "ctrl+t", "ctrl+x"]
 OTHERS = [

@@ -11,7 +11,8 @@ from textual.app import App
 from textual.binding import Binding, BindingType
 
 from tf_memory import Address
-from tf_memory_console.tui.dialogs.base import Dialog
+from tf_memory_console.tui import wording
+from tf_memory_console.tui.dialogs.base import ChangeDialog, Dialog
 from tf_memory_console.tui.messages import Changed, GoTo
 from tf_memory_console.tui.paging import Place
 from tf_memory_console.tui.screens.base import ConsoleScreen
@@ -52,6 +53,7 @@ class Console(App[None], inherit_bindings=False):
     ) -> None:
         super().__init__()
         self.session = session
+        self._drafts_warned_of: dict[Address, str] = {}
         self.crash: Exception | None = None
         self.typeahead = TypeAhead(self, self._must_wait)
         self._start = place or Place(), key
@@ -105,6 +107,20 @@ class Console(App[None], inherit_bindings=False):
     def on_go_to(self, event: GoTo) -> None:
         self._back_to_browser()
         self.browser.go_to(event.place, event.key)
+
+    async def action_quit(self) -> None:
+        dialog = self.screen if isinstance(self.screen, Dialog) else None
+        drafts = self.session.drafts | (dialog.drafts() if dialog else {})
+        if not drafts or drafts == self._drafts_warned_of:
+            self.exit()
+            return
+        self._drafts_warned_of = drafts
+        keys = ", ".join(wording.key(address.key) or "a new key" for address in drafts)
+        said = f"Your draft of {keys} is not saved. Quit again to discard it."
+        if isinstance(dialog, ChangeDialog):
+            dialog.problem.say([(said, "warning")])
+        else:
+            self.main_screen.flash(said, "warning")
 
     def action_find(self) -> None:
         from tf_memory_console.tui.screens.find import FindScreen

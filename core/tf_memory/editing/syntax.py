@@ -136,3 +136,9 @@ class Document:
                     yield tuple(filter(None, names)), token
                 if is_name:
                     names[-1] = token
+
+
+def breaks_json(before: str, after: str) -> bool:
+    """Whether a JSON object or array would become text that its reader cannot parse."""
+    is_document = before.lstrip().startswith(("{", "["))
+    return is_document and pretty(after) is None and pretty(before) is not None

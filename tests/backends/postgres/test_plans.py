@@ -1,16 +1,16 @@
 """What the server reads for each kind of query. The long run has a million rows."""
 
 import json
-import os
 
 import pytest
 
 from benchmarks.postgres import FILL
+from tests.support import LONG
 from tf_memory import Ref, Row, Space
 from tf_memory.backends import Query, whole_item
 from tf_memory.backends.postgres import reads, statements
 
-ROWS = 1_000_000 if os.environ.get("TF_MEMORY_LONG_TESTS") else 40_000
+ROWS = 1_000_000 if LONG else 40_000
 MIDDLE = whole_item(Ref("flow-0", f"key:{ROWS // 2:07}"), Row(""))
 NOW = 2**40
 

@@ -2,7 +2,7 @@
 
 import click
 
-from tf_memory import KEEP, Address, ConflictError, TooLargeError, parse_number
+from tf_memory import KEEP, Address, ConflictError, Receipt, TooLargeError, parse_number
 from tf_memory.limits import MAX_RECORD_BYTES, MAX_VALUE_BYTES
 from tf_memory.times import parse_ttl
 from tf_memory_console.cli import completion, options, reading
@@ -56,8 +56,8 @@ async def set_command(
         await warn_of_namesakes(session, address)
     elif receipt.id is not None and value == "-" and not text:
         session.out.warn("Standard input was empty, and so is the value now.")
-    elif receipt.id is not None and _breaks_json(receipt.before.text, text):
-        session.out.warn("The value was JSON, and is not any more.")
+    else:
+        _warn_of_broken_json(session, receipt)
 
 
 @command(
@@ -86,6 +86,7 @@ async def append_command(
             address, text, separator=separator, expiry=expiry, reason=session.reason
         )
     await tell_receipt(session, address, receipt, "Appended to")
+    _warn_of_broken_json(session, receipt)
 
 
 @command(
@@ -118,12 +119,11 @@ async def incr_command(
     await tell_receipt(session, address, receipt, "Added to", aside=True)
 
 
-def _breaks_json(before: str, after: str) -> bool:
-    if not before.lstrip().startswith(("{", "[")):
-        return False
-    from tf_memory.editing import pretty
+def _warn_of_broken_json(session: Session, receipt: Receipt) -> None:
+    from tf_memory.editing import breaks_json
 
-    return pretty(after) is None and pretty(before) is not None
+    if receipt.before and receipt.after and breaks_json(receipt.before.text, receipt.after.text):
+        session.out.warn("The value was JSON, and is not any more.")
 
 
 async def _text(session: Session, address: Address, value: str) -> str:

@@ -47,6 +47,10 @@ class Dialog(ModalScreen[None]):
     def holds(self, key: str) -> bool:
         return not self._started
 
+    def drafts(self) -> dict[Address, str]:
+        """What was typed here, and would be lost by quitting."""
+        return {}
+
     def compose(self) -> Iterator[Widget]:
         box = Vertical(*self.body(), KeyBar(), id="box")
         box.border_title = content([(self._heading, "strong")])

@@ -41,7 +41,7 @@ class Preview(Table[Previewed]):
             workflow = [(session.label(address.tenant, address.workflow), "muted")]
             return workflow, [(wording.key(address.key), "text")], about
 
-        columns = [Column("In", 7), Column("Key", share=6), Column(remark, share=5)]
+        columns = [Column("In", 7), Column("Key", share=6, keeps_end=True), Column(remark, share=5)]
         super().__init__(columns, cells, lambda row: row[0], id="preview")
         self.total = total
         self._rest = rows
@@ -61,7 +61,7 @@ class Preview(Table[Previewed]):
 class PreviewDialog(ChangeDialog):
     """The arrows scroll the preview while the focus stays in a field."""
 
-    KEY_BAR = ("confirm", "erase", "keep", "cancel")
+    KEY_BAR = ("confirm", "confirm_erase", "erase", "keep", "cancel")
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down", "scroll_preview(1)", show=False),
         Binding("up", "scroll_preview(-1)", show=False),

@@ -10,7 +10,7 @@ from tf_memory import InputError, StoreError
 from tf_memory.times import Ttl, deadline, parse_duration, parse_ttl, to_datetime
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.dialogs.base import ChangeDialog
-from tf_memory_console.tui.theme import Line
+from tf_memory_console.tui.theme import Line, content
 from tf_memory_console.tui.widgets.fields import Note
 
 TTL_HINT = "90s, 24h, 7d, a date, +1h to extend, or never"
@@ -53,6 +53,7 @@ class Deleting(ChangeDialog):
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "confirm", "Delete", priority=True),
+        Binding("enter", "confirm_erase", "Erase for good", priority=True),
         Binding("ctrl+x", "erase", "Erase instead", priority=True),
         Binding("ctrl+x", "keep", "Keep a copy", priority=True),
     ]
@@ -63,13 +64,18 @@ class Deleting(ChangeDialog):
         yield self._copy
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action in ("erase", "keep"):
-            return self.erase == (action == "keep")
+        if action in ("erase", "keep") and not self.reason.input.selection.is_empty:
+            return False  # ctrl+x cuts the selected text
+        if action in ("confirm", "erase", "confirm_erase", "keep"):
+            return self.erase == (action in ("confirm_erase", "keep"))
         return super().check_action(action, parameters)
 
     def action_erase(self) -> None:
         self.erase = not self.erase
         self._copy.say(copy_kept(self.erase))
+        title = self._heading.replace("Delete", "Erase") if self.erase else self._heading
+        self.query_one("#box").border_title = content([(title, "strong")])
         self.refresh_bindings()
 
     action_keep = action_erase
+    action_confirm_erase = ChangeDialog.action_confirm

@@ -72,6 +72,9 @@ class DraftDialog(ChangeDialog):
         yield from (self.editor, self._viewer, self._status, self.versions)
         yield from (self.ttl, self.reason, self.cautions, self.problem)
 
+    def drafts(self) -> dict[Address, str]:
+        return {} if self.writing or self.text == self.draft.text else {self.address: self.text}
+
     def first_focus(self) -> Widget:
         return self.editor if self._large is None else self._viewer
 
@@ -140,8 +143,8 @@ class DraftDialog(ChangeDialog):
             self.problem.say([("✗ ", "danger"), (wording.problem(error), "text")])
 
     def action_cancel(self) -> None:
-        if not self.writing and self.text != self.draft.text:
-            self.session.drafts[self.address] = self.text
+        if drafts := self.drafts():
+            self.session.drafts |= drafts
             kept = "Not saved. In that editor, ctrl+r brings your draft back."
             self.app.post_message(Changed(kept, role="muted"))
         super().action_cancel()
@@ -221,7 +224,8 @@ class EditDialog(DraftDialog):
         if not isinstance(error, ConflictError):
             return [[("Your draft is kept.", "muted")]]
         if error.current is None:
-            anew = "ctrl+o creates the key anew, with the TTL above or none."
+            self.ttl.input.placeholder = "none: the new key would never expire"
+            anew = "ctrl+o creates the key anew, with the TTL above."
             return [[(f"Your draft is kept. {anew}", "muted")]]
         return [[("Your draft is kept, above; their write is intact.", "muted")]]
 

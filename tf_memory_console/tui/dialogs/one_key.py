@@ -7,7 +7,16 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from tf_memory import ConflictError, Entry, ExpiredError, Receipt, StoreError, parse_number
+from tf_memory import (
+    ConflictError,
+    Entry,
+    ExpiredError,
+    InputError,
+    Receipt,
+    StoreError,
+    parse_number,
+)
+from tf_memory.editing import breaks_json
 from tf_memory_console import figures
 from tf_memory_console.tui import values, wording
 from tf_memory_console.tui.dialogs import choices
@@ -26,7 +35,7 @@ class KeyDialog(ChangeDialog):
 
     title_text: str
     deletes = False
-    KEY_BAR = ("confirm", "overrule", "erase", "keep", "cancel")
+    KEY_BAR = ("confirm", "confirm_erase", "as_text", "overrule", "erase", "keep", "cancel")
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+o", "overrule", "Apply to the new value", priority=True),
     ]
@@ -162,7 +171,18 @@ class IncrementDialog(KeyDialog):
 
 class AppendDialog(KeyDialog):
     title_text = "Append"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "confirm", "Append", priority=True)]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "confirm", "Append", priority=True),
+        Binding("ctrl+t", "as_text", "Append as text", priority=True),
+    ]
+    _refused = _as_text = False
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return self._refused if action == "as_text" else super().check_action(action, parameters)
+
+    def action_as_text(self) -> None:
+        self._as_text = True
+        self.action_confirm()
 
     def fields(self) -> Iterator[Widget]:
         self._text = Field("Text")
@@ -176,6 +196,14 @@ class AppendDialog(KeyDialog):
         if not self._text.value:
             return Receipt(None, self.entry, self.entry), ""
         separator = self._separator.value.replace(r"\n", "\n").replace(r"\t", "\t")
+        before = self.entry.text
+        after = before + separator + self._text.value
+        if not self._as_text and await asyncio.to_thread(breaks_json, before, after):
+            self._refused = True
+            raise InputError(
+                "The value is JSON, and would not be with this text at its end",
+                "To add an item, edit it with e. ctrl+t appends all the same.",
+            )
         receipt = await self.session.operator.append(
             self.entry, self._text.value, separator=separator, reason=self.why
         )

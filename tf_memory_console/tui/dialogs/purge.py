@@ -11,7 +11,7 @@ from tf_memory_console import figures
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.dialogs.base import heading, reported
 from tf_memory_console.tui.dialogs.bulk import Preview, PreviewDialog, Previewed
-from tf_memory_console.tui.messages import Changed
+from tf_memory_console.tui.messages import Changed, Refused
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.widgets.fields import Note
 
@@ -28,6 +28,9 @@ class PurgeDialog(PreviewDialog):
         await self.session.learn(self._plan.tenant)
         await self.preview.fill()
         self.caution(await self._plan.cautions())
+
+    def on_mount(self) -> None:
+        self.app.post_message(Refused())  # what was typed before the preview showed is no consent
 
     def body(self) -> Iterator[Widget]:
         plan = self._plan

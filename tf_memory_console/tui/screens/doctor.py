@@ -12,7 +12,7 @@ from tf_memory_console import figures
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.dialogs.fix import FixDialog
 from tf_memory_console.tui.jobs import Job
-from tf_memory_console.tui.paging import matcher
+from tf_memory_console.tui.paging import matcher, same_row
 from tf_memory_console.tui.screens.entries import EntryScreen
 from tf_memory_console.tui.screens.results import MOST_RESULTS, ResultsScreen
 from tf_memory_console.tui.session import Session
@@ -38,7 +38,7 @@ class DoctorScreen(ResultsScreen[Finding]):
         columns = [
             Column("Finding", 13),
             Column("Where", share=5),
-            Column("Key", share=5),
+            Column("Key", share=5, keeps_end=True),
             Column("Fix", share=5, needs=70),
         ]
         table = Table(columns, self._cells_of, lambda f: (f.kind, f.entry.address), id="results")
@@ -63,6 +63,7 @@ class DoctorScreen(ResultsScreen[Finding]):
             self.reload()
         elif tenants:
             self._examine(tenants)
+            self._watching.start(self._drop_if_fixed)
 
     def poll(self) -> None:
         async def look() -> None:
@@ -126,6 +127,14 @@ class DoctorScreen(ResultsScreen[Finding]):
             self.begin(lambda: self.ask(FixDialog(self.session, finding)))
         else:
             self.action_edit()
+
+    async def _drop_if_fixed(self) -> None:
+        """A large tenant takes a while to examine again, and its fixed row should not linger."""
+        if (seen := self.entry) is not None:
+            now = await self.session.store.tenant(seen.tenant).entry(seen.workflow, seen.key)
+            if self.searching.running and (now is None or not same_row(seen, now)):
+                self.results = [found for found in self.results if found.entry is not seen]
+                self.redraw()
 
     def _examine(self, tenants: Sequence[str], *, quietly: bool = False) -> None:
         self.search(partial(examine_all, self.session.store, tenants), tenants, quietly=quietly)

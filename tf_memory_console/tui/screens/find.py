@@ -34,7 +34,7 @@ class FindScreen(ResultsScreen[Hit]):
     def __init__(self, session: Session) -> None:
         columns = [
             Column("Where", share=4),
-            Column("Key", share=4),
+            Column("Key", share=4, keeps_end=True),
             Column("Value", share=6),
             Column("Expires", 9, needs=90),
         ]

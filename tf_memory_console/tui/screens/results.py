@@ -23,6 +23,7 @@ R = TypeVar("R")
 MOST_RESULTS = 5000
 _ERRORS_NAMED = 3
 _REDRAW_SECONDS = 0.1
+_ACTING_KEYS = ("enter", "d", "t", "e", "a", "plus")
 
 
 class ResultsScreen(EntryScreen, Generic[R]):
@@ -35,7 +36,7 @@ class ResultsScreen(EntryScreen, Generic[R]):
         self._entry_of = entry_of
         self._errors_note = Note(id="advice")
         self._since = 0.0
-        self.unfinished = self._redraw_due = False
+        self.unfinished = self._redraw_due = self._typed_blind = False
 
     @property
     def table(self) -> Table[R]:
@@ -52,7 +53,14 @@ class ResultsScreen(EntryScreen, Generic[R]):
     @property
     def reading(self) -> bool:
         """A quick search is waited for; in a long one, the rows that are there can be used."""
-        return self.searching.running and self.unfinished and (self._young or not self._table.rows)
+        waiting = self._young or self._typed_blind or not self._table.rows
+        return self.searching.running and self.unfinished and waiting
+
+    def holds(self, key: str) -> bool:
+        held = super().holds(key)
+        # Typed before the rows were seen, it is meant for the best result, so it waits for all.
+        self._typed_blind |= held and self.reading and key in _ACTING_KEYS
+        return held
 
     def shown(self) -> Sequence[R]:
         """The results in their order, after the filter."""
@@ -101,7 +109,7 @@ class ResultsScreen(EntryScreen, Generic[R]):
 
         self.searching.start(run)
         if not quietly:
-            self._since, self.unfinished = time.monotonic(), True
+            self._since, self.unfinished, self._typed_blind = time.monotonic(), True, False
             self.describe(" · searching… Esc stops")
 
     def trim(self, found: list[R]) -> bool:
@@ -110,8 +118,8 @@ class ResultsScreen(EntryScreen, Generic[R]):
 
     def redraw(self, *, finished: bool = False) -> None:
         self._redraw_due = False
-        # The best result stays under the cursor until a key can reach the list.
-        free = self._table.touched or not self.reading
+        # While results arrive, the best stays under the cursor until the user moves it.
+        free = self._table.touched or not self.unfinished
         self._table.show(list(self.shown()), cursor=None if free else 0)
         self.unfinished &= not finished
         running = " · searching… Esc stops" if self.searching.running else " · stopped"

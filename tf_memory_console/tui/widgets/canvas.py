@@ -76,6 +76,17 @@ def fit(line: Line, width: int, *, right: bool = False) -> list[Span]:
     return [*fitted, ("…", "muted")] if width > 0 else []
 
 
+def without_middle(line: Line, width: int) -> Line:
+    """A line of one span in at most `width` cells, with its start and its end."""
+    if len(line) != 1 or width < 5 or width_of(line) <= width:
+        return line
+    ((text, role),) = line
+    end = text[-((width - 1) // 2) :]
+    while cell_len(end) > (width - 1) // 2:
+        end = end[1:]
+    return [(set_cell_size(text, width - 1 - cell_len(end)), role), ("…", "muted"), (end, role)]
+
+
 def scrollbar(y: int, height: int, top: int, shown: int, total: int) -> Span:
     """One cell of a scroll bar for `shown` of `total` rows from `top` on."""
     if total <= shown or height <= 0:

@@ -342,8 +342,8 @@ def _columns(order: Order, *, mixed: bool, records: bool) -> list[Column]:
             return Column(title + sign, width, right=right)
         return Column(title, width, right=right, needs=needs)
 
-    key = Column("Key ▴" if order is Order.KEY else "Key", share=6)
-    value, flag = Column("Value", share=5), Column("", 1)
+    key = Column("Key ▴" if order is Order.KEY else "Key", share=7, keeps_end=True)
+    value, flag = Column("Value", share=4), Column("", 1)
     size = column("Size", Order.SIZE, 7, 100 if mixed else 72, right=True)
     if records:
         return [key, value, size, Column("Retention", 15), flag]

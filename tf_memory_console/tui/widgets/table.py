@@ -10,7 +10,7 @@ from textual.message import Message
 from textual.strip import Strip
 
 from tf_memory_console.tui.theme import Line, Span
-from tf_memory_console.tui.widgets.canvas import Scrolling, fit, scrollbar
+from tf_memory_console.tui.widgets.canvas import Scrolling, fit, scrollbar, without_middle
 
 R = TypeVar("R")
 
@@ -25,6 +25,8 @@ class Column:
     share: int = 0
     """Its part of the room that the fixed widths leave."""
     right: bool = False
+    keeps_end: bool = False
+    """Cut in the middle, as sibling keys differ at their ends."""
     needs: int = 0
     """It is left out of a table narrower than this."""
 
@@ -192,6 +194,8 @@ class Table(Scrolling, Generic[R]):
         for column, cell in shown:
             extra = max(0, room) * column.share // shares if column.share else 0
             room, shares = room - extra, shares - column.share
+            if column.keeps_end:
+                cell = without_middle(cell, column.width + extra)
             spans += [*fit(cell, column.width + extra, right=column.right), (" " * _GAP, "text")]
         return spans[:-1]
 

@@ -29,7 +29,10 @@ def explain(error: sqlite3.Error | OSError, path: Path) -> StoreError:
                 "Try again when it has finished.",
             )
         case sqlite3.SQLITE_NOTADB:
-            return CorruptError(f"{path} is not a SQLite database", "Check the path.")
+            return CorruptError(
+                f"{path} is not a SQLite database",
+                "Check that it is the right file, or restore it from a backup.",
+            )
         case sqlite3.SQLITE_CORRUPT:
             return CorruptError(
                 f"{path} is corrupt: {error}",
