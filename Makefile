@@ -1,6 +1,7 @@
 PYTHON ?= python3
-BIN := .venv/bin
-READY := .venv/.ready
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
 
 .PHONY: demo test test-long lint format screenshots bench lock
 
@@ -8,7 +9,7 @@ demo: $(READY)
 	@$(BIN)/tf-memory demo
 
 test: $(READY)
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto $(ONLY)
 
 test-long: $(READY)
 	TF_MEMORY_LONG_TESTS=1 $(BIN)/pytest -q -n auto --timeout 0 tests/faults \
@@ -39,8 +40,8 @@ lock:
 $(READY): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"Python 3.11 or newer is needed. Name one with: make PYTHON=python3.11")'
-	@echo "Setting up .venv"
-	@$(PYTHON) -m venv .venv
+	@echo "Setting up $(VENV)"
+	@$(PYTHON) -m venv $(VENV)
 	@$(BIN)/python -m pip install -q -r requirements.txt
 	@$(BIN)/python -m pip install -q --no-deps --no-build-isolation -e .
 	@touch $@

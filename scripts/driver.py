@@ -104,6 +104,8 @@ class Driver:
 async def drive(
     location, *, tenant=None, workflow=None, key=None, size=(120, 36), dark=True, live=False, **open
 ):
+    # As App.run_async does from Python 3.12 on, and App.run_test does not.
+    asyncio.get_running_loop().set_task_factory(getattr(asyncio, "eager_task_factory", None))
     store = tf_memory.open(location, **open)
     try:
         start = await find_start(store, tenant, workflow, key)

@@ -108,7 +108,8 @@ class Committer:
             if time.monotonic() < self._alone_until and self._commit_in_place(tenant, call):
                 return future
             lane = self._lanes[name] = deque()
-            self._drains.add(loop.create_task(self._drain(tenant, name, lane)))
+            # Not create_task: an eager factory, as Textual sets, would start it on an empty lane.
+            self._drains.add(asyncio.Task(self._drain(tenant, name, lane), loop=loop))
         lane.append(call)
         return future
 

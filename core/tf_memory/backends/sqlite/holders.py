@@ -12,6 +12,7 @@ import contextlib
 import os
 import struct
 import sys
+import tempfile
 import threading
 import time
 from collections import Counter
@@ -40,11 +41,13 @@ class Presence:
         self._path = path
         self._inode = found.st_dev, found.st_ino
         self._holds_lock = holds_lock and sys.platform != "win32"
-        self._mark_name = f"tf-memory-{found.st_dev}-{found.st_ino}"
+        self._mark_name = f"tf-memory-{found.st_dev}-{found.st_ino}-"
         self._mark: int | None = None
         with contextlib.suppress(OSError):  # unmarked, we are taken for a host: the safe mistake
             if sys.platform == "linux":
-                self._mark = os.memfd_create(self._mark_name)
+                # An open file whose name /proc shows. Not every build of Python has memfd_create.
+                self._mark, name = tempfile.mkstemp(prefix=self._mark_name)
+                os.unlink(name)
         self._count(+1)
 
     def leave(self) -> None:
@@ -96,7 +99,7 @@ class Presence:
 
     def _idle_holder(self) -> str | None:
         for pid, files in _open_files():
-            if str(self._path) in files and f"/memfd:{self._mark_name} (deleted)" not in files:
+            if str(self._path) in files and not any(self._mark_name in file for file in files):
                 return _named(pid)
         return None
 
