@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from tf_memory.masking.names import Kind, Name, is_secret, looks_random
@@ -13,7 +14,8 @@ class _Shape(NamedTuple):
 
     what: str
     lead: str
-    pattern: re.Pattern[str]
+    pattern: str
+    """Compiled when its lead is first seen: compiling them all would delay every start."""
     complete: Callable[[str], object]
 
 
@@ -23,8 +25,8 @@ def _token(what: str, leads: str, rest: str, body: str = r"[\w-]") -> list[_Shap
         _Shape(
             what,
             lead,
-            re.compile(rf"{_word_start(lead)}{body}++", re.ASCII),
-            re.compile(rf"{re.escape(lead)}(?:{rest})", re.ASCII).match,
+            rf"{_word_start(lead)}{body}++",
+            partial(re.match, rf"{re.escape(lead)}(?:{rest})", flags=re.ASCII),
         )
         for lead in leads.split()
     ]
@@ -32,10 +34,7 @@ def _token(what: str, leads: str, rest: str, body: str = r"[\w-]") -> list[_Shap
 
 def _after(what: str, leads: str, rest: str, complete: Callable[[str], object]) -> list[_Shape]:
     """The group in `rest`, which follows one of the leads."""
-    return [
-        _Shape(what, lead, re.compile(_word_start(lead) + rest, re.ASCII), complete)
-        for lead in leads.split()
-    ]
+    return [_Shape(what, lead, _word_start(lead) + rest, complete) for lead in leads.split()]
 
 
 def _word_start(lead: str) -> str:
@@ -92,7 +91,7 @@ _SHAPES = [
     _Shape(
         "a Telegram bot token",
         ":AA",
-        re.compile(r":AA(?<=[0-9]{6}:AA)([\w-]++)", re.ASCII),
+        r":AA(?<=[0-9]{6}:AA)([\w-]++)",
         re.compile(r".{31,35}$").match,
     ),
 ]
@@ -126,8 +125,8 @@ def _tokens(source: Source) -> Iterator[Secret]:
     for what, lead, pattern, complete in _SHAPES:
         if lead not in text:
             continue
-        for found in pattern.finditer(text):
-            start, end = found.span(pattern.groups)
+        for found in re.finditer(pattern, text, re.ASCII):
+            start, end = found.span(found.re.groups)
             whole = bool(complete(text[start:end]))
             if whole or source.is_cut_at(end + 1):
                 in_escape = start > 0 and text[start - 1] == "\\" and _odd_backslashes(text, start)

@@ -9,7 +9,6 @@ import difflib
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from typing import Final, NamedTuple
@@ -17,14 +16,11 @@ from urllib.parse import unquote
 
 import yaml
 
-from tf_memory.errors import InputError, NotFoundError, TooLargeError, suggest
-from tf_memory.hosts import triggerfish
+from tf_memory.errors import InputError, suggest
 from tf_memory.retention import Keep, Permanent, Policy, Versions
 from tf_memory.retention.rules import Setting
 from tf_memory.times import parse_duration
 
-FILE_NAME: Final = "triggerfish.yaml"
-MAX_FILE_BYTES: Final = 1_000_000
 MAX_KEYS: Final = 20_000
 """How many keys are read, with each use of an alias counted anew."""
 
@@ -43,42 +39,9 @@ _USE_ENVIRONMENT = "Remove it, and use the environment: PGPASSWORD or ~/.pgpass,
 _RULE_FORMS = "Write an age such as 30d, permanent, {versions: 10} or {keep: 30d, age_field: NAME}."
 
 
-@dataclass(frozen=True, slots=True)
-class Config:
-    url: str | None = None
-    """The store, if the file names one. A path is made absolute."""
-    policy: Policy = field(default_factory=Policy)
-    path: Path | None = None
-    """The file that was read; None if there is none."""
-
-
-def load(
-    path: str | os.PathLike[str] | None = None, *, store: str | os.PathLike[str] | None = None
-) -> Config:
-    """Read this file, which must exist, or else Triggerfish's own if there is one.
-
-    A `store` that is in a Triggerfish folder is governed by that folder's file, if it has one.
-    """
-    beside = [folder / FILE_NAME for folder in triggerfish.folders_of(store)] if store else []
-    default = next(filter(os.path.lexists, beside), triggerfish.base_folder() / FILE_NAME)
-    file = (default if path is None else Path(os.path.expanduser(path))).absolute()
-    try:
-        with file.open("rb") as stream:
-            data = stream.read(MAX_FILE_BYTES + 1)
-    except (FileNotFoundError, NotADirectoryError):
-        if path is None and not file.is_symlink():
-            return Config()
-        raise NotFoundError(f"There is no configuration at {file}", "Check the path.") from None
-    except OSError as error:
-        raise InputError(
-            f"Cannot read the configuration {file}: {error.strerror}",
-            "Check the path and its permissions, or name another file with --config.",
-        ) from None
-    if len(data) > MAX_FILE_BYTES:
-        raise TooLargeError(
-            f"{file} is larger than {MAX_FILE_BYTES:,} bytes", "Check that it is the right file."
-        )
-    return _Reader(file).config(_compose(data, file))
+def read_storage(data: bytes, file: Path) -> tuple[str | None, Policy]:
+    """The store that the file names, if any, and its rules."""
+    return _Reader(file).storage(_compose(data, file))
 
 
 def _compose(data: bytes, file: Path) -> yaml.Node | None:
@@ -115,9 +78,9 @@ class _Reader:
         self._file = file
         self._keys_read = 0
 
-    def config(self, root: yaml.Node | None) -> Config:
+    def storage(self, root: yaml.Node | None) -> tuple[str | None, Policy]:
         if root is None:
-            return Config(path=self._file)
+            return None, Policy()
         top = self._mapping(_Field("", root.start_mark.line + 1, root), only="storage")
         for key, found in top.items():
             if key != "storage" and (_resembles(key, "storage") or key.startswith("storage.")):
@@ -131,7 +94,7 @@ class _Reader:
         url = self._url(storage["url"]) if "url" in storage else None
         rules = self._mapping(storage["retention"]) if "retention" in storage else {}
         settings = {name: self._setting(name, rule) for name, rule in rules.items()}
-        return Config(url, Policy(settings), self._file)
+        return url, Policy(settings)
 
     def _refuse_nested_storage(self, parent: _Field) -> None:
         for key, value in parent.node.value:
