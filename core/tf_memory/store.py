@@ -9,7 +9,6 @@ from tf_memory.backends.registry import create_backend
 from tf_memory.commits import Committer
 from tf_memory.errors import InputError, NotFoundError, quoted, suggest
 from tf_memory.gateway import Gateway
-from tf_memory.hosts import triggerfish
 from tf_memory.journal.recording import JournaledGateway
 from tf_memory.rows import to_bytes
 from tf_memory.tenant import Tenant, check_name
@@ -24,16 +23,20 @@ def open(
     clock: Clock = system_clock,
     timeout: float = 5.0,
 ) -> "Store":
-    """A store, for `async with`. Nothing is read or created until it is used.
+    """A store, for `async with`. It is not read or created until it is used.
 
     `location` is a SQLite file, a folder of tenants, or a `memory://`, `postgresql://` or
-    `s3://` URL; with none it is Triggerfish's database. `durable=False` risks the last commits
-    before a power cut for speed. `timeout` is how many seconds to wait for a lock or a server.
+    `s3://` URL. With none it is `storage.url` in triggerfish.yaml, else Triggerfish's database.
+    `durable=False` risks the last commits before a power cut for speed. `timeout` is how many
+    seconds to wait for a lock or a server.
     """
     if not 0 <= timeout < float("inf"):
         raise InputError(f"The timeout {quoted(timeout)} is not a number of seconds", "Try 5.")
-    where = triggerfish.database_path() if location is None else location
-    backend = create_backend(where, Options(read_only, durable, timeout))
+    if location is None:
+        from tf_memory import config  # it needs the retention rules, which need a Store
+
+        location = config.load().location
+    backend = create_backend(location, Options(read_only, durable, timeout))
     return Store(backend, read_only=read_only, clock=clock)
 
 

@@ -19,6 +19,14 @@ async def test_with_no_location_it_is_triggerfishs_database(tmp_path, monkeypatc
     assert sql(tmp_path / "base/data/triggerfish.db", "SELECT * FROM kv") == [("sessions:1", "{}")]
 
 
+async def test_with_no_location_it_follows_the_configuration(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRIGGERFISH_DATA_DIR", str(tmp_path))
+    (tmp_path / "triggerfish.yaml").write_text("storage:\n  url: moved.db\n")
+    async with tf_memory.open() as store:
+        await store.tenant("default").storage.set("k", "v")
+    assert sql(tmp_path / "moved.db", "SELECT * FROM kv") == [("k", "v")]
+
+
 def test_triggerfishs_folder_follows_its_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("TRIGGERFISH_DATA_DIR", "")
     monkeypatch.setenv("HOME", "/home/op")

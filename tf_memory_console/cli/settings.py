@@ -43,7 +43,7 @@ class Settings:
         if self.store == "":  # an unset shell variable, which must not lead to another store
             raise InputError("The store's location is empty", "Give -s a file, a folder or a URL.")
         named = self.store or os.environ.get(STORE_VARIABLE)
-        if named and self.config_file is None:
-            return named
-        configured = self.config.url  # a file that was named is checked even if it is overruled
+        if self.config_file is None:
+            return named or self.config.url
+        configured = self.config.location  # a file that was named is checked even if overruled
         return named or configured

@@ -1,23 +1,13 @@
 """Finding and loading triggerfish.yaml. See docs/configuration.md."""
 
-import contextlib
-import difflib
 import os
-import re
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import timedelta
 from pathlib import Path
-from typing import Final, NamedTuple
-from urllib.parse import unquote
+from typing import Final
 
-import yaml
-
-from tf_memory.errors import InputError, NotFoundError, TooLargeError, suggest
+from tf_memory.errors import InputError, NotFoundError, TooLargeError
 from tf_memory.hosts import triggerfish
-from tf_memory.retention import Keep, Permanent, Policy, Versions
-from tf_memory.retention.rules import Setting
-from tf_memory.times import parse_duration
+from tf_memory.retention import Policy
 
 FILE_NAME: Final = "triggerfish.yaml"
 MAX_FILE_BYTES: Final = 1_000_000
@@ -30,6 +20,11 @@ class Config:
     policy: Policy = field(default_factory=Policy)
     path: Path | None = None
     """The file that was read; None if there is none."""
+
+    @property
+    def location(self) -> str:
+        """The store that the file names, else Triggerfish's database."""
+        return self.url or str(triggerfish.database_path())
 
 
 def load(
