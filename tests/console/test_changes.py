@@ -318,3 +318,13 @@ async def test_long_sibling_keys_can_be_told_apart(memory, at_key):
         await memory.set(f"alerted:incident:{'x' * 40}:{n}", True)
     async with at_key(size=(80, 24)) as console:
         assert ":4717 true" in console.words
+
+
+async def test_an_arrow_in_the_tree_confirms_no_dialog_that_is_typed_after_it(
+    memory, stored, at_key
+):
+    await memory.set("k", 1)
+    async with at_key("k") as console:
+        await console.type(["left", "right", "d"])
+        assert "Delete this key?" in console.words
+    assert "k" in stored()

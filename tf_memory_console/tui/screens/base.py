@@ -219,8 +219,10 @@ class ConsoleScreen(Screen[None]):
         self.set_focus(self.table)
         self.filter.display = bool(self.filter.value)
 
-    def on_table_chosen(self) -> None:
-        self.app.simulate_key("enter")
+    async def on_table_chosen(self) -> None:
+        # Not a simulated Enter: that would queue behind typed keys, and confirm their dialog.
+        if self.is_active and (enter := self.active_bindings.get("enter")):
+            await self.app.run_action(enter.binding.action, enter.node)
 
     def action_undo(self) -> None:
         self.begin(self._offer_undo)
