@@ -196,7 +196,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=[*PARTS, "traffic"], help="run one part")
     parser.add_argument("--tenth", action="store_true", help="leave out the full sizes")
-    parser.add_argument("--idle-seconds", type=float, default=20)
+    parser.add_argument("--idle-seconds", type=float, default=60)
     parser.add_argument("--traffic-seconds", type=float, default=600)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="tf-memory-bench-") as name:

@@ -32,12 +32,13 @@ class Stage:
     outdated: bool = False
     running: bool = False
 
-    def due(self, now: int, share: float) -> bool:
+    def due(self, now: int, share: float, among: int) -> bool:
+        """While nothing changes, the `among` tenants in view split one share between them."""
         if self.running or self.at is None:
             return not self.running
         if self.outdated:
             return self.pace.allows(share)
-        return now - self.at >= _STALE_MS and self.pace.allows(IDLE_SHARE)
+        return now - self.at >= _STALE_MS and self.pace.allows(IDLE_SHARE / max(among, 1))
 
 
 @dataclass(slots=True)
@@ -146,8 +147,8 @@ class Census:
             self.work()
 
     async def _watch(self) -> None:
-        now = self._session.store.now()
-        for name in self._in_view():
+        in_view = self._in_view()
+        for name in in_view:
             facts = self.of(name)
             try:
                 version = await self._session.store.tenant(name).version()
@@ -155,13 +156,16 @@ class Census:
                 version = None  # counting it will say what is wrong
             if version is None or version != facts.version or facts.error:
                 facts.counted.outdated = facts.examined.outdated = True
-            if facts.counted.due(now, _COUNTING_SHARE) or facts.examined.due(now, _EXAMINING_SHARE):
+            if self._count_is_due(facts, len(in_view)) or self._examination_is_due(
+                facts, len(in_view)
+            ):
                 self.work()
 
-    def _next(self, rest: Iterator[str], due: Callable[[Facts], bool]) -> str | None:
-        for names in (self._in_view(), rest):
+    def _next(self, rest: Iterator[str], due: Callable[[Facts, int], bool]) -> str | None:
+        in_view = self._in_view()
+        for names in (in_view, rest):
             for name in names:
-                if name in self.tenants and due(self.tenants[name]):
+                if name in self.tenants and due(self.tenants[name], len(in_view)):
                     return name
         return None
 
@@ -170,10 +174,7 @@ class Census:
             await asyncio.sleep(_HEAD_START_SECONDS)
             self._under_way = True
 
-        def due(facts: Facts) -> bool:
-            return facts.counted.due(self._now(facts.counted), _COUNTING_SHARE)
-
-        while (name := self._next(self._unseen, due)) is not None:
+        while (name := self._next(self._unseen, self._count_is_due)) is not None:
             await self._update(name, self.tenants[name].counted, self._count)
             if self._everything:
                 self._unexamined.append(name)
@@ -185,12 +186,15 @@ class Census:
             self._examining.start(self._examine_all)
 
     async def _examine_all(self) -> None:
-        def due(facts: Facts) -> bool:
-            counted = facts.summary is not None and facts.error is None
-            return counted and facts.examined.due(self._now(facts.examined), _EXAMINING_SHARE)
-
-        while (name := self._next(_taken(self._unexamined), due)) is not None:
+        while (name := self._next(_taken(self._unexamined), self._examination_is_due)) is not None:
             await self._update(name, self.tenants[name].examined, self._examine)
+
+    def _count_is_due(self, facts: Facts, among: int) -> bool:
+        return facts.counted.due(self._now(facts.counted), _COUNTING_SHARE, among)
+
+    def _examination_is_due(self, facts: Facts, among: int) -> bool:
+        counted = facts.summary is not None and facts.error is None
+        return counted and facts.examined.due(self._now(facts.examined), _EXAMINING_SHARE, among)
 
     def _now(self, stage: Stage) -> int:
         """On a metered store, time alone outdates nothing."""
