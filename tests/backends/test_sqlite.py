@@ -330,8 +330,12 @@ def test_thousands_of_tenants_fit_in_few_open_files(tmp_path):
 
 async def test_files_that_we_may_only_read_open_and_follow_their_owner():
     script = """
-        import asyncio, os, sys, tf_memory
-        import concurrent.futures.thread, tf_memory.backends.sqlite.backend
+        import asyncio, os, sys, tempfile, tf_memory
+
+        async def load_every_module(folder):  # the next user may be unable to read Python's
+            async with tf_memory.open(folder) as store:
+                await store.tenant("acme").workflow("w").set("k", 1)
+                await store.tenant("acme").summary()
 
         async def main():
             async with tf_memory.open(sys.argv[1]) as store:
@@ -343,6 +347,8 @@ async def test_files_that_we_may_only_read_open_and_follow_their_owner():
                     except tf_memory.ReadOnlyError:
                         print(value, (await tenant.summary()).writable, flush=True)
 
+        with tempfile.TemporaryDirectory() as scratch:
+            asyncio.run(load_every_module(scratch))
         if os.geteuid() == 0:  # root may write anywhere
             os.setgid(65534), os.setuid(65534)
         asyncio.run(main())
