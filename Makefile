@@ -1,11 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+RUNNABLE := $(VENV)/.runnable
 READY := $(VENV)/.ready
+INSTALL := $(BIN)/python -m pip install -q
 
 .PHONY: demo test test-long lint format screenshots bench lock
 
-demo: $(READY)
+demo: $(RUNNABLE)
 	@$(BIN)/tf-memory demo
 
 test: $(READY)
@@ -29,7 +31,7 @@ screenshots: $(READY)
 	$(BIN)/python -m scripts.screenshots
 
 bench: $(READY)
-	$(BIN)/python -m pip install -q -r benchmarks/requirements.txt
+	$(INSTALL) -r benchmarks/requirements.txt
 	$(BIN)/python -m benchmarks $(ONLY)
 
 # Needs uv.
@@ -37,11 +39,16 @@ lock:
 	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
 		--all-extras --group dev pyproject.toml -o requirements.txt
 
-$(READY): pyproject.toml requirements.txt
+$(RUNNABLE): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"Python 3.11 or newer is needed. Name one with: make PYTHON=python3.11")'
 	@echo "Setting up $(VENV)"
 	@$(PYTHON) -m venv $(VENV)
-	@$(BIN)/python -m pip install -q -r requirements.txt
-	@$(BIN)/python -m pip install -q --no-deps --no-build-isolation -e .
+	@$(INSTALL) -c requirements.txt hatchling editables
+	@$(INSTALL) -c requirements.txt --no-build-isolation -e .
+	@touch $@
+
+$(READY): $(RUNNABLE)
+	@echo "Installing the tools for tests"
+	@$(INSTALL) -r requirements.txt
 	@touch $@
