@@ -1,12 +1,10 @@
-"""Time and peak memory of export, import, copy, backup and restore, each in its own process.
+"""Export, backup, import, copy and restore, as multiples of the time of a bare script.
 
 python -m benchmarks.transfer [KEYS]
 """
 
 import asyncio
-import contextlib
 import multiprocessing
-import sqlite3
 import sys
 import tempfile
 import time
@@ -14,33 +12,23 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import tf_memory
+from benchmarks import bare
 from benchmarks.support import peak_mib, print_table
 from tf_memory import Operator, transfer
 
-KEYS = 1_000_000
-BUDGET_MIB = 100
-VALUE = '{"page": %d, "note": "' + "x" * 170 + '"}'
+KEYS = 300_000
+READ, WRITE = "bare read", "bare write"
 
 
-async def seed(folder, keys):
-    """Half the keys in one workflow, a tenth as records, the rest over a hundred workflows."""
-    async with tf_memory.open(folder / "source.db") as store:
-        await store.tenant("default").storage.set("notes:0", VALUE % 0)
-        now = store.now()
-    records = keys // 10
-    memory = (
-        ("big" if n < keys // 2 else f"flow-{n % 100}", f"item:{n}", VALUE % n, now - n, expiry)
-        for n in range(keys - records)
-        for expiry in [now + 86_400_000 + n if n % 2 else None]
-    )
-    with contextlib.closing(sqlite3.connect(folder / "source.db")) as db, db:
-        db.executemany("INSERT INTO workflow_memory VALUES (?, ?, ?, ?, ?)", memory)
-        notes = ((f"notes:{n}", VALUE % n) for n in range(1, records))
-        db.executemany("INSERT INTO kv VALUES (?, ?)", notes)
-    return keys
+async def bare_read(folder):
+    return bare.read(folder / "source.db", folder / "bare.jsonl")
 
 
-async def export(folder, keys):
+async def bare_write(folder):
+    return bare.write(folder / "bare.jsonl", folder / "bare.db")
+
+
+async def export(folder):
     count = 0
     async with tf_memory.open(folder / "source.db", read_only=True) as store:
         with open(folder / "keys.jsonl", "wb") as file:
@@ -50,12 +38,12 @@ async def export(folder, keys):
     return count
 
 
-async def import_(folder, keys):
+async def import_(folder):
     async with tf_memory.open(folder / "imported.db") as store:
         return await applied(await transfer.plan_import(store, folder / "keys.jsonl"))
 
 
-async def copy(folder, keys):
+async def copy(folder):
     async with (
         tf_memory.open(folder / "source.db", read_only=True) as source,
         tf_memory.open(folder / "copied.db") as target,
@@ -63,14 +51,19 @@ async def copy(folder, keys):
         return await applied(await transfer.plan_copy(source, target))
 
 
-async def backup(folder, keys):
+async def backup(folder):
     async with tf_memory.open(folder / "source.db", read_only=True) as store:
         return (await transfer.backup(store, folder / "backup")).keys
 
 
-async def restore(folder, keys):
+async def restore(folder):
     async with tf_memory.open(folder / "restored.db") as store:
         return await applied(await transfer.plan_restore(store, folder / "backup"))
+
+
+async def undo(folder):
+    async with tf_memory.open(folder / "imported.db") as store:
+        return (await Operator(store, "benchmark").undo("default")).applied
 
 
 async def applied(plan):
@@ -80,43 +73,46 @@ async def applied(plan):
     return report.applied + report.unchanged
 
 
-JOBS = {
-    "export": export,
-    "import": import_,
-    "copy": copy,
-    "copy, run again": copy,
-    "backup": backup,
-    "restore": restore,
-}
+JOBS = [  # each with the script that it is held against, and the multiple that it should stay under
+    (READ, bare_read, READ, ""),
+    ("export", export, READ, 2.5),
+    ("backup, verified", backup, READ, 4),
+    (WRITE, bare_write, WRITE, ""),
+    ("import, undoable", import_, WRITE, 6),
+    ("undo of the import", undo, WRITE, ""),
+    ("copy, verified", copy, WRITE, 5),
+    ("copy, run again", copy, WRITE, ""),
+    ("restore, undoable", restore, WRITE, ""),
+]
 
 
 def measure(job, folder, keys):
-    started = time.perf_counter()
-    assert asyncio.run(job(folder, keys)) == keys
-    return time.perf_counter() - started, peak_mib()
+    started, processor = time.perf_counter(), time.process_time()
+    assert asyncio.run(job(folder)) == keys
+    return time.perf_counter() - started, time.process_time() - processor, peak_mib()
 
 
-def in_own_process(job, folder, keys):
+def in_own_process(function, *arguments):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(measure, job, folder, keys).result()
+        return process.submit(function, *arguments).result()
 
 
-def rows(sizes):
-    for keys in sizes:
-        with tempfile.TemporaryDirectory() as folder:
-            in_own_process(seed, Path(folder), keys)
-            for name, job in JOBS.items():
-                seconds, peak = in_own_process(job, Path(folder), keys)
-                within = "yes" if peak <= BUDGET_MIB else "NO"
-                per_key = f"{seconds / keys * 1e6:.0f}"
-                yield name, f"{keys:,}", f"{seconds:.1f}", per_key, f"{peak:.0f}", within
+def rows(keys):
+    took = {}
+    with tempfile.TemporaryDirectory() as folder:
+        in_own_process(bare.fill, Path(folder, "source.db"), keys)
+        for name, job, against, goal in JOBS:
+            took[name], processor, peak = in_own_process(measure, job, Path(folder), keys)
+            ratio = f"{took[name] / took[against]:.1f}"
+            per_key = f"{processor / keys * 1e6:.1f}"
+            yield name, f"{took[name]:.1f}", against, ratio, goal, per_key, f"{peak:.0f}"
 
 
 def main(keys=KEYS):
     print_table(
-        "Transfer on SQLite: 200-byte values, durable commits",
-        ["Job", "Keys", "Seconds", "µs a key", "Peak MiB", f"Within {BUDGET_MIB} MiB"],
-        rows((keys // 10, keys)),
+        f"Transfer on SQLite: {keys:,} keys of 200 bytes, durable commits",
+        ["Job", "Seconds", "Against", "Ratio", "Goal", "CPU µs a key", "Peak MiB"],
+        rows(keys),
     )
 
 
