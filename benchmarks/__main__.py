@@ -12,6 +12,7 @@ ALL = [
     "blocking",
     "stalls",
     "collisions",
+    "waiting",
     "console",
     "doctor",
     "transfer",

@@ -66,15 +66,17 @@ def test_ctrl_c_ends_a_wait_for_input(acme, words, stop):
 
 def test_ctrl_c_in_bulk_work_says_how_far_it_got_and_undo_takes_that_back(cli, acme):
     script = """
-        import os, signal, sys
+        import asyncio, os, signal, sys
         from tf_memory.engine import batches
         from tf_memory_console.cli.program import run
 
-        pause = batches.pause
-        async def interrupted():
-            os.kill(os.getpid(), signal.SIGINT)
-            await pause()
-        batches.pause = interrupted
+        flush = batches.Batcher.flush
+        async def interrupted(self):
+            if self._batch:
+                await flush(self)
+                os.kill(os.getpid(), signal.SIGINT)
+                await asyncio.sleep(1)
+        batches.Batcher.flush = interrupted
         sys.exit(run(["rm", "--match", "alerted:*", "--yes"], lambda: int(sys.argv[1])))
     """
     add_many(acme, 1000)

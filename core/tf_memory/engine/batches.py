@@ -18,8 +18,6 @@ BATCH_ROWS_BESIDE_HOST = 25
 REQUESTS_AT_ONCE = 16
 """How many requests of a batch are in flight where each key takes one."""
 
-_PAUSE_SECONDS = 0.002
-
 
 class Batcher(Generic[T]):
     """Hands what is added to `commit`, a batch at a time. `async with` commits the last one."""
@@ -32,7 +30,6 @@ class Batcher(Generic[T]):
         self._most = 0
         self._batch: list[T] = []
         self._rows = self._bytes = 0
-        self._started = False
 
     async def add(self, item: T, size: int = 0, rows: int = 1) -> None:
         """`size` and `rows` are the bytes and rows that the item adds to a commit."""
@@ -48,9 +45,6 @@ class Batcher(Generic[T]):
     async def flush(self) -> None:
         batch, self._batch, self._rows, self._bytes = self._batch, [], 0, 0
         if batch:
-            if self._started:
-                await pause()
-            self._started = True
             await self._commit(batch)
 
     async def __aenter__(self) -> Self:
@@ -59,11 +53,6 @@ class Batcher(Generic[T]):
     async def __aexit__(self, error_type: object, *_: object) -> None:
         if error_type is None:
             await self.flush()
-
-
-async def pause() -> None:
-    """Leave the lock free for long enough that a waiting program gets it."""
-    await asyncio.sleep(_PAUSE_SECONDS)
 
 
 def chunks(

@@ -8,7 +8,7 @@ from typing import Any, Final, NamedTuple
 
 import msgspec
 
-from tf_memory.engine.batches import BATCH_ROWS, chunks, pause
+from tf_memory.engine.batches import BATCH_ROWS, chunks
 from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.operations import NOTHING, Decision, Operation, delete, write_exactly
 from tf_memory.journal import elapsed, format
@@ -227,7 +227,6 @@ async def _remove(
         for steps in (work, progress):  # so that an interruption repeats work and never skips it
             await gateway.commit_each(steps[:], wait=wait)
             steps.clear()
-        await pause()
 
     async for reminder in reminders:
         while True:

@@ -1,5 +1,6 @@
 """Copying, moving and renaming keys within a store: to another tenant, workflow or name."""
 
+import asyncio
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from tf_memory.api.browsing import Address, Entry
 from tf_memory.api.store import Store
 from tf_memory.api.tenant import gateway_of
 from tf_memory.cautions import Cautions
-from tf_memory.engine.batches import REQUESTS_AT_ONCE, chunks, pause
+from tf_memory.engine.batches import REQUESTS_AT_ONCE, chunks
 from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.scratch import KeyList, Scratch
 from tf_memory.model import locks
@@ -253,7 +254,7 @@ class _Planner:
                     if not plan.copy:
                         removed.add(each.ref, deleting=True)
             self._meter.advance(len(some))
-            await pause()
+            await asyncio.sleep(0)
         notes = [*way.notes, *await removed.sentences(), *await written.sentences()]
         plan.notes += [note for note in notes if note not in plan.notes]
         plan.count += going

@@ -15,6 +15,7 @@ from tf_memory.backends.sqlite import faults, matching, schema, wal
 from tf_memory.backends.sqlite.for_threads import ForThreads
 from tf_memory.backends.sqlite.host_watch import HostWatch
 from tf_memory.backends.sqlite.other_processes import Presence
+from tf_memory.backends.sqlite.turns import Turns
 from tf_memory.backends.sqlite.wal import FIRST_READ, Wal, stat_or_none
 from tf_memory.backends.sqlite.worker import LARGER_CACHE, Worker, connect
 from tf_memory.backends.sqlite.writer import Writer
@@ -69,8 +70,15 @@ class TenantFile:
                 self.point.execute(LARGER_CACHE)
                 self.watch = HostWatch(path, self.point, self._presence, self._wal)
             opened.pop_all()
+        turns = Turns(self._may_have_host, self.is_open_elsewhere)
         self.writer = Writer(
-            path, self.is_current, self._wal, self.watch, self._spare, durable=options.durable
+            path,
+            self.is_current,
+            self._wal,
+            self.watch,
+            turns,
+            self._spare,
+            durable=options.durable,
         )
         self.for_threads = ForThreads(path, self._access, self.is_current, self.writer)
         self._readers: list[Worker] = []
@@ -160,6 +168,10 @@ class TenantFile:
     async def _refuse_beside_host(self) -> None:
         if running := await self.watch.running(quickly=True):
             raise running.refusal()
+
+    def _may_have_host(self) -> bool:
+        """Outside WAL mode, a program that waits holds no lock by which it could be seen."""
+        return self._presence.is_shared() or not self._presence.in_wal_mode()
 
     def _choose_access(self) -> str:
         """How readers connect. One that may write tries for the whole file when it closes."""

@@ -102,8 +102,10 @@ class ForThreads:
                 db.execute("PRAGMA query_only = OFF")
             if not (_holds(self._is_current) and _holds(self._writer.admits_threads, db)):
                 return False
+            if (turns := self._writer.turns).rest():
+                return False
             with db:
-                writes.apply(db, commit)
+                turns.hold(writes.apply, db, commit)
         except sqlite3.Error:
             return False
         finally:

@@ -18,6 +18,8 @@ _PROC_SECONDS = 1.0
 _QUIET_NS = 15_000_000
 """A host writes in bursts, such as a record and then its indexes. After this long, one is over."""
 _QUIET_WAITS, _QUIET_WAIT_SECONDS = 10, 0.004
+_BEFORE_A_BATCH_SECONDS = 0.002
+"""So that a burst which begins amid bulk work can get a write in, and be noticed."""
 _KEPT_LOOKS, _KEPT_LOOK_SECONDS = 20, 0.1
 """Such a host has no transactions: a write that is under way is over in a few milliseconds."""
 
@@ -90,8 +92,10 @@ class HostWatch:
         if self._presence.is_shared():
             raise self._busy()
 
-    async def wait_for_quiet(self, *, wait: bool) -> None:
+    async def wait_for_quiet(self, *, wait: bool, is_batch: bool) -> None:
         """Until the host has not written for a moment; but a host that never rests must do."""
+        if is_batch:
+            await asyncio.sleep(_BEFORE_A_BATCH_SECONDS)
         for _ in range(_QUIET_WAITS):
             written = self._wal.written_at()
             if written == self._our_last_write or not 0 <= time.time_ns() - written < _QUIET_NS:

@@ -14,6 +14,7 @@ from tf_memory.backends.protocol import Commit
 from tf_memory.backends.sqlite import schema, writes
 from tf_memory.backends.sqlite.faults import FAULTS, replaced
 from tf_memory.backends.sqlite.host_watch import HostWatch
+from tf_memory.backends.sqlite.turns import Turns
 from tf_memory.backends.sqlite.wal import Wal, checkpoint, empty
 from tf_memory.backends.sqlite.worker import LARGER_CACHE, Worker
 from tf_memory.hosts.triggerfish_search import Unindexed
@@ -46,6 +47,7 @@ class Writer:
         is_current: Callable[[], bool],
         wal: Wal,
         watch: HostWatch,
+        turns: Turns,
         spare: sqlite3.Connection,
         *,
         durable: bool,
@@ -54,6 +56,7 @@ class Writer:
         self._is_current = is_current
         self._wal = wal
         self._watch = watch
+        self.turns = turns
         self._spare = spare
         self._durable = durable
         self._worker: Worker | None = None
@@ -66,10 +69,10 @@ class Writer:
         self._wal_small_until = 0.0
 
     async def commit(self, commit: Commit, beside_host: bool, unindexed: Unindexed) -> None:
-        worker = self._worker or await self._start()
-        apply = partial(self._apply, commit, beside_host, unindexed)
+        worker = await self._in_turn()
+        apply = partial(self.turns.hold, self._apply, commit, beside_host, unindexed)
         if beside_host and self._in_wal and self._watch.is_at_risk():
-            await self._watch.wait_for_quiet(wait=commit.wait)
+            await self._watch.wait_for_quiet(wait=commit.wait, is_batch=len(commit.refs) > 2)
             # In place: on the thread, every statement could wait for the GIL with the lock held.
             with this_thread.no_fork:
                 written = apply(worker.db)
@@ -85,7 +88,9 @@ class Writer:
             return False
         if len(commit.refs) > 1 or commit.prefixes or not isinstance(commit.refs[0].scope, str):
             return False
-        for row in writes.apply(worker.db, commit).values():
+        if self.turns.rest():
+            return False
+        for row in self.turns.hold(writes.apply, worker.db, commit).values():
             self._pages_in_place += 1 + (0 if row is None else len(row.value) // _PAGE_BYTES)
         if self._pages_in_place >= _PAGES_BETWEEN_HOPS:
             self._pages_in_place, self._hops_owed = 0, 2
@@ -124,7 +129,7 @@ class Writer:
                     empty(self._spare, db)
             return result
 
-        return await (self._worker or await self._start()).run(run)
+        return await (await self._in_turn()).run(partial(self.turns.hold, run))
 
     async def empty_wal(self) -> bool:
         """False if the WAL is in use."""
@@ -134,6 +139,14 @@ class Writer:
     async def close(self) -> None:
         if self._worker is not None:
             await self._worker.close()
+
+    async def _in_turn(self) -> Worker:
+        worker = self._worker or await self._start()
+        while seconds := self.turns.rest():
+            await asyncio.sleep(seconds)
+            if not self._is_current():
+                raise replaced(self._path)
+        return worker
 
     async def _start(self) -> Worker:
         async with self._starting:
@@ -177,10 +190,11 @@ class Writer:
 
     def _checkpoint(self, db: sqlite3.Connection, *, overgrown: bool) -> None:
         """Without the lock, writers that take turns can keep the WAL from ever starting anew."""
-        if not self._watch.has_company():
-            checkpoint(self._spare, db, lock=overgrown or self._watch.host is None)
-        elif overgrown:
+        has_company = self._watch.has_company()
+        if overgrown or not has_company:
             checkpoint(self._spare, db)
+        if not has_company and (overgrown or self._watch.host is None):
+            checkpoint(self._spare, db, lock=True)  # only what came meanwhile
 
 
 def _before_any_write(db: sqlite3.Connection) -> None:
