@@ -1,11 +1,14 @@
 """Which file holds which tenant. Every call here touches the disk, so run it in a thread."""
 
 import contextlib
+import errno
 import os
 import sqlite3
 import stat
 from collections.abc import Callable, Hashable, Iterator
+from itertools import chain, product
 from pathlib import Path
+from unicodedata import normalize
 
 from tf_memory import hosts
 from tf_memory.backends.forks import this_thread
@@ -22,6 +25,13 @@ DEFAULT_TENANT = "default"
 HOST_NAMES = {name: host for host in HOSTS.values() for name in host.file_names}
 
 _SUFFIXES = (".db", ".sqlite", ".sqlite3")
+_ENDINGS = {
+    "".join(letters)
+    for suffix in ("", *_SUFFIXES)
+    for letters in product(*zip(suffix, suffix.upper(), strict=True))
+}
+"""What can follow a tenant's name: nothing, or a suffix in any letter case."""
+_NO_NAME = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)
 _STRAY_NAMES = [name for host in HOSTS.values() for name in host.stray_file_names]
 _HOST_FILES = [Path(folder, name) for folder in (".", "data") for name in HOST_NAMES]
 
@@ -55,7 +65,10 @@ class Layout:
             return []
         if not self.is_folder():
             return [] if _is_dropped(self.root) else [DEFAULT_TENANT]
-        found = self._found = self._search()
+        found: dict[str, list[Path]] = {}
+        for tenant, path in self._files():
+            found.setdefault(tenant, []).append(path)
+        self._found = found
         marks = set(self.root.glob(drop_mark(Path("*")).name))
         return [
             tenant
@@ -99,7 +112,7 @@ class Layout:
             ) from None
         paths = self._candidates(self._found.get(tenant, []))
         if len(paths) != 1 or _mode(paths[0]) is None:
-            found = self._search(tenant).get(tenant, []) if self.exists() else []
+            found = self._files_of(tenant)
             if paths := self._candidates(found):
                 self._found[tenant] = found
         if len(paths) > 1:
@@ -167,28 +180,59 @@ class Layout:
             return True
         return known[1]
 
-    def _search(self, only: str = "") -> dict[str, list[Path]]:
-        found: dict[str, list[Path]] = {}
-        for tenant, path in self._files(only):
-            found.setdefault(tenant, []).append(path)
-        return found
-
-    def _files(self, only: str = "") -> Iterator[tuple[str, Path]]:
+    def _files(self) -> Iterator[tuple[str, Path]]:
         with os.scandir(self.root) as entries:
             for entry in entries:
-                name = entry.name
-                if not name.startswith(only) or name.startswith(".") or name == "lost+found":
-                    continue
-                stem, suffix = os.path.splitext(name)
-                is_file_name = suffix.lower() in _SUFFIXES
-                try:
-                    paths = _host_files(Path(entry.path)) if entry.is_dir() else None
-                except OSError:  # such as a link that loops: listed, so that opening it names it
-                    paths = None if is_file_name else [Path(entry.path)]
-                if paths:
-                    yield from ((name, path) for path in paths)
-                elif paths is None and is_file_name:
-                    yield stem, Path(entry.path)
+                yield from _tenants_files(entry)
+
+    def _files_of(self, tenant: str) -> list[Path]:
+        """It tries each name that they can have, as a listing would take longer for each tenant."""
+        start = os.path.join(self.root, tenant)
+        taken = [tenant + ending for ending in _ENDINGS if _is_taken(start + ending)]
+        if any(_is_taken(os.path.join(self.root, alias)) for alias in _aliases(taken)):
+            files = self._files()  # the file system may ignore case: only a listing has true names
+        else:
+            files = chain.from_iterable(_tenants_files(self.root / name) for name in taken)
+        return [path for owner, path in files if owner == tenant]
+
+
+def _tenants_files(entry: os.DirEntry[str] | Path) -> Iterator[tuple[str, Path]]:
+    """The tenant that an entry of the folder is, if any, with each file that may be its own."""
+    name = entry.name
+    if name.startswith(".") or name == "lost+found":
+        return
+    stem, suffix = os.path.splitext(name)
+    is_file_name = suffix.lower() in _SUFFIXES
+    try:
+        is_folder = entry.is_dir() if isinstance(entry, os.DirEntry) else _is_folder(entry)
+        paths = _host_files(Path(entry)) if is_folder else None
+    except OSError:  # such as a link that loops: listed, so that opening it names it
+        paths = None if is_file_name else [Path(entry)]
+    if paths:
+        yield from ((name, path) for path in paths)
+    elif paths is None and is_file_name:
+        yield stem, Path(entry)
+
+
+def _is_folder(path: Path) -> bool:
+    """As `DirEntry.is_dir`, which raises where `Path.is_dir` would say no."""
+    return stat.S_ISDIR(_mode(path) or 0)
+
+
+def _is_taken(path: str) -> bool:
+    try:
+        os.lstat(path)
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) or error.errno in _NO_NAME:
+            return False
+        raise
+    return True
+
+
+def _aliases(names: list[str]) -> Iterator[str]:
+    """Other spellings, which some file systems take for the same name."""
+    for name in names:
+        yield from {name.swapcase(), normalize("NFC", name), normalize("NFD", name)} - {name}
 
 
 def _host_files(folder: Path) -> list[Path]:

@@ -110,3 +110,39 @@ async def test_a_tenant_behind_a_broken_link_is_not_made_anew(tmp_path):
         with pytest.raises(tf_memory.StorageError, match="acme"):
             await store.tenant("acme").storage.set("k", "v")
     assert os.listdir(tmp_path) == ["acme"]
+
+
+async def test_a_tenants_first_use_does_not_list_the_folder(tmp_path, monkeypatch):
+    names = {"a": "a.db", "b": "b.SQLite3", "c": "c/data/medea.sqlite", "é": "é.sqlite"}
+    for name in names.values():
+        host_file(tmp_path / name)
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
+    async with tf_memory.open(tmp_path) as store:
+        for tenant in names:
+            assert (await store.tenant(tenant).workflow("w").get("k")).exists
+        assert not (await store.tenant("new").workflow("w").get("k")).exists
+        await store.tenant("new").workflow("w").set("k", "v")
+    assert listed == []
+
+
+async def test_a_folder_that_ignores_case_gives_no_tenant_the_file_of_another(
+    tmp_path, monkeypatch
+):
+    host_file(tmp_path / "acme.db")
+
+    def ignoring_case(call):
+        def folded(path, *arguments, **named):
+            if os.path.dirname(path) == str(tmp_path):
+                path = tmp_path / os.path.basename(path).lower()
+            return call(path, *arguments, **named)
+
+        return folded
+
+    for name in ("stat", "lstat", "open"):
+        monkeypatch.setattr(os, name, ignoring_case(getattr(os, name)))
+    async with tf_memory.open(tmp_path) as store:
+        assert (await store.tenant("acme").workflow("w").get("k")).exists
+        assert not (await store.tenant("Acme").workflow("w").get("k")).exists
+        with pytest.raises(tf_memory.StorageError, match="another letter case"):
+            await store.tenant("Acme").workflow("w").set("k", "v")
