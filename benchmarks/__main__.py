@@ -15,6 +15,7 @@ ALL = [
     "waiting",
     "console",
     "doctor",
+    "listings",
     "transfer",
     "retention",
     "postgres",

@@ -4,16 +4,14 @@ python -m benchmarks.transfer [KEYS]
 """
 
 import asyncio
-import multiprocessing
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import tf_memory
 from benchmarks import bare
-from benchmarks.support import peak_mib, print_table
+from benchmarks.support import in_own_process, peak_mib, print_table
 from tf_memory import Operator, transfer
 
 KEYS = 300_000
@@ -90,11 +88,6 @@ def measure(job, folder, keys):
     started, processor = time.perf_counter(), time.process_time()
     assert asyncio.run(job(folder)) == keys
     return time.perf_counter() - started, time.process_time() - processor, peak_mib()
-
-
-def in_own_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
 
 
 def rows(keys):

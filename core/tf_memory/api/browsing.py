@@ -2,11 +2,13 @@
 
 import enum
 from collections.abc import AsyncIterator
+from contextlib import aclosing
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
 from tf_memory.engine.gateway import Gateway
+from tf_memory.engine.sorting import sorted_pages
 from tf_memory.model.arguments import checked
 from tf_memory.model.checks import check_key
 from tf_memory.model.errors import InputError
@@ -235,12 +237,19 @@ async def pages_of(
     backwards: bool = False,
     limit: int = 500,
     preview: int | None = None,
+    asked: int = 1,
 ) -> AsyncIterator[list[Entry]]:
-    """The entries of a view, from pages of `limit` rows. A page may show none."""
+    """The entries of a view, from pages of `limit` rows. A page may show none.
+
+    `asked` is as for `sorted_pages`.
+    """
     now = await gateway.synced_now()
     query = replace(query_of(view, now, after, backwards=backwards), limit=limit, preview=preview)
-    async for items in gateway.pages(query):
-        yield [Entry(gateway.tenant, *item) for item in items if shows(view, item, now)]
+    sifts = view.state is State.LIVE or view.glob is not None
+    wanted = (lambda item: shows(view, item, now)) if sifts else None
+    async with aclosing(sorted_pages(gateway, query, wanted, asked)) as pages:
+        async for items in pages:
+            yield [Entry(gateway.tenant, *item) for item in items]
 
 
 async def side_by_side(

@@ -173,6 +173,8 @@ class Store:
         Raises NotFoundError, with the near matches, if there is none, and InputError if no name was
         given and one is needed.
         """
+        if typed is not None and await self._backend.has_tenant(typed):
+            return self.tenant(typed)
         names = await self.tenants()
         if typed is not None:
             require_tenant(typed, names, self.location)

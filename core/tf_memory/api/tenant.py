@@ -31,6 +31,8 @@ from tf_memory.model.rows import Ref, Space, scope_of
 
 _KEYS_PER_PAGE = 2000
 _ROWS_BETWEEN_YIELDS = 100
+_SORTS = 8
+"""So many sorts by the backend cost about as much as one of ours, which has every page."""
 
 
 class Tenant:
@@ -67,7 +69,10 @@ class Tenant:
     async def entries(
         self, view: View, *, after: Entry | None = None, preview: int | None = None
     ) -> AsyncIterator[Entry]:
-        """Everything in the view, in bounded memory. `preview` cuts values to that many bytes."""
+        """Everything in the view, in bounded memory. `preview` cuts values to that many bytes.
+
+        In any order but that of keys, a long view is sorted once, by way of a temporary file.
+        """
         async for entries in pages_of(self._gateway, view, after, preview=preview):
             for number, entry in enumerate(entries, 1):
                 yield entry
@@ -92,7 +97,13 @@ class Tenant:
         rows = max(limit, _KEYS_PER_PAGE) if sparse else limit
         found: list[Entry] = []
         async for entries in pages_of(
-            self._gateway, view, after, backwards=backwards, limit=rows, preview=preview
+            self._gateway,
+            view,
+            after,
+            backwards=backwards,
+            limit=rows,
+            preview=preview,
+            asked=_SORTS,
         ):
             found += entries
             if len(found) >= limit:

@@ -16,17 +16,19 @@ def is_backup(location: object) -> bool:
     if not isinstance(location, str | os.PathLike):
         return False
     folder = os.path.expanduser(location)
+    if not os.path.isdir(folder):
+        return False
+    from tf_memory.backends.sqlite.layout import Layout  # most other stores need no SQLite
+
     try:
+        if Layout(folder).has_tenants():
+            return False
         names = os.listdir(folder)
         files = sum(1 for name in names if _ROWS.fullmatch(name))
         marked = UNFINISHED in names or files + (MANIFEST in names) > 1
         if not marked and os.path.isfile(manifest := os.path.join(folder, MANIFEST)):
             with open(manifest, "rb") as file:
                 marked = KIND.encode() in file.read(200)
-        if not marked:
-            return False
-        from tf_memory.backends.sqlite.layout import Layout  # most stores need no SQLite here
-
-        return not Layout(folder).tenants()
-    except (OSError, ValueError):  # no folder, or one whose backend will say what is wrong
+    except (OSError, ValueError):  # its backend will say what is wrong
         return False
+    return marked

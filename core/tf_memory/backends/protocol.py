@@ -168,6 +168,10 @@ class Backend(ABC):
         """Whether `scan` and `count` can answer this `folded` query. If not, we sift its rows."""
         return False
 
+    async def has_tenant(self, tenant: str) -> bool:
+        """Whether `tenants` would give this name, which may be any text."""
+        return tenant in await self.tenants()
+
     async def read_together(self, tenant: str, refs: Sequence[Ref]) -> dict[Ref, Row | None]:
         """The rows; from one snapshot if the backend has them."""
         return {ref: await self.read(tenant, ref) for ref in refs}
@@ -226,7 +230,7 @@ class Backend(ABC):
 
     async def incarnation(self, tenant: str) -> str | None:
         """None if there is no such tenant. The text differs once another has taken its place."""
-        return "tenant" if tenant in await self.tenants() else None
+        return "tenant" if await self.has_tenant(tenant) else None
 
     async def compact(self, tenant: str, refs: Iterable[Ref] | None = None) -> list[str]:
         """Remove the traces of deleted and overwritten rows. It is safe beside writers.

@@ -203,6 +203,31 @@ class KeyList:
         return self.number, *place_of(ref)
 
 
+class Spool:
+    """Blocks that are put aside and fetched by their number. `with` frees the temporary file."""
+
+    def __init__(self) -> None:
+        self._scratch: Scratch | None = None
+        self._blocks: KeyList
+
+    def put(self, block: Fields) -> int:
+        if self._scratch is None:
+            self._scratch = Scratch()
+            self._blocks = self._scratch.new_list()
+        self._blocks.add(Ref("", str(number := len(self._blocks))), block)
+        return number
+
+    def get(self, number: int) -> Fields:
+        return self._blocks.get(Ref("", str(number))) or ()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._scratch is not None:
+            self._scratch.close()
+
+
 def place_of(ref: Ref) -> tuple[int, bytes, bytes]:
     """A key's space, workflow and name, as columns that sort in key order."""
     scope, key = ref

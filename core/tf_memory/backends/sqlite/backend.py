@@ -92,6 +92,9 @@ class SqliteBackend(HostedBackend):
     async def tenants(self) -> list[str]:
         return await self._on_disk(self._layout.tenants)
 
+    async def has_tenant(self, tenant: str) -> bool:
+        return await self._on_disk(partial(self._layout.has_tenant, tenant))
+
     async def read(self, tenant: str, ref: Ref) -> Row | None:
         file = self._pool.open.get(tenant)
         if file is not None and time.monotonic() >= file.trusted_until:

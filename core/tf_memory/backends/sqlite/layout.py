@@ -31,7 +31,7 @@ _ENDINGS = {
     for letters in product(*zip(suffix, suffix.upper(), strict=True))
 }
 """What can follow a tenant's name: nothing, or a suffix in any letter case."""
-_NO_NAME = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)
+_NO_SUCH_NAME = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)
 _STRAY_NAMES = [name for host in HOSTS.values() for name in host.stray_file_names]
 _HOST_FILES = [Path(folder, name) for folder in (".", "data") for name in HOST_NAMES]
 
@@ -75,6 +75,17 @@ class Layout:
             for tenant, (path, *others) in found.items()
             if others or not (marks and drop_mark(path) in marks and _is_dropped(path))
         ]
+
+    def has_tenants(self) -> bool:
+        """Of a folder, which it reads no further than the first."""
+        return not all(_is_dropped(path) for _, path in self._files())
+
+    def has_tenant(self, tenant: str) -> bool:
+        """Whether `tenants` would list it."""
+        if not self.is_folder():
+            return tenant in self.tenants()
+        paths = self._files_of(tenant)
+        return len(paths) > 1 or not all(map(_is_dropped, paths))
 
     def forget(self, tenant: str) -> None:
         """Its file was removed on purpose, so a new one may take its place."""
@@ -187,6 +198,8 @@ class Layout:
 
     def _files_of(self, tenant: str) -> list[Path]:
         """It tries each name that they can have, as a listing would take longer for each tenant."""
+        if os.path.basename(tenant) != tenant:
+            return []
         start = os.path.join(self.root, tenant)
         taken = [tenant + ending for ending in _ENDINGS if _is_taken(start + ending)]
         if any(_is_taken(os.path.join(self.root, alias)) for alias in _aliases(taken)):
@@ -223,9 +236,11 @@ def _is_taken(path: str) -> bool:
     try:
         os.lstat(path)
     except OSError as error:
-        if isinstance(error, FileNotFoundError) or error.errno in _NO_NAME:
-            return False
-        raise
+        if error.errno not in _NO_SUCH_NAME:
+            raise
+        return False
+    except ValueError:  # it has a character that no file's name can have
+        return False
     return True
 
 

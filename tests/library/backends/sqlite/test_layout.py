@@ -116,14 +116,26 @@ async def test_a_tenants_first_use_does_not_list_the_folder(tmp_path, monkeypatc
     names = {"a": "a.db", "b": "b.SQLite3", "c": "c/data/medea.sqlite", "é": "é.sqlite"}
     for name in names.values():
         host_file(tmp_path / name)
-    listed, scandir = [], os.scandir
-    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
+    looked_at, listed = [], []
+    look, listdir = layout._tenants_files, os.listdir
+    monkeypatch.setattr(layout, "_tenants_files", lambda e: looked_at.append(e) or look(e))
+    monkeypatch.setattr(os, "listdir", lambda path: listed.append(str(path)) or listdir(path))
     async with tf_memory.open(tmp_path) as store:
-        for tenant in names:
-            assert (await store.tenant(tenant).workflow("w").get("k")).exists
+        for name in names:
+            assert (await (await store.find_tenant(name)).workflow("w").get("k")).exists
         assert not (await store.tenant("new").workflow("w").get("k")).exists
         await store.tenant("new").workflow("w").set("k", "v")
-    assert listed == []
+    assert str(tmp_path) not in listed
+    assert sum(isinstance(entry, os.DirEntry) for entry in looked_at) == 1  # it is no backup
+
+
+@pytest.mark.parametrize("typed", ["", "A", "a.db", "c/data", "c/medea", "../x", "\0", "x" * 300])
+async def test_only_the_very_name_finds_a_tenant(tmp_path, typed):
+    for name in ("x.db", "in/a.db", "in/c/medea.sqlite"):
+        host_file(tmp_path / name)
+    async with tf_memory.open(tmp_path / "in") as store:
+        with pytest.raises(tf_memory.NotFoundError):
+            await store.find_tenant(typed)
 
 
 async def test_a_folder_that_ignores_case_gives_no_tenant_the_file_of_another(
