@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tests.cli.support import W, files, name_workflows, row, seed
 from tests.support import output_of, python
+from tf_memory.doctor import Kind
 from tf_memory_console.cli.program import program
 
 COMMANDS = program.list_commands(click.Context(program))
@@ -26,7 +27,7 @@ CHANGES = [
 def test_a_new_command_needs_only_its_file(folder, tmp_path):
     (tmp_path / "where.py").write_text(
         "from tf_memory_console.cli import options\n"
-        "@options.command('New', [], ['where'])\n"
+        "@options.command([], ['where'])\n"
         "async def run(session):\n"
         "    'Print the location.'\n"
         "    session.out.line(session.store.location)\n"
@@ -39,7 +40,7 @@ def test_a_new_command_needs_only_its_file(folder, tmp_path):
         main()
     """
     assert output_of(python(script, tmp_path, "where")).strip() == str(folder)
-    assert "New:\n  where " in output_of(python(script, tmp_path, "--help"))
+    assert "More:\n  where " in output_of(python(script, tmp_path, "--help"))
 
 
 def test_the_store_is_the_option_then_the_variable_then_the_file_then_triggerfishs(
@@ -216,6 +217,17 @@ def test_help_has_examples_that_parse(cli, name):
         end = next((at for at, word in enumerate(words) if word in "<>|"), len(words))
         command = program.get_command(None, name)
         command.make_context(name, words[words[0] == name : end])
+
+
+@pytest.mark.parametrize("name", [None, *COMMANDS])
+def test_help_gives_each_command_and_option_one_line(cli, monkeypatch, name):
+    monkeypatch.setenv("COLUMNS", "80")
+    help = cli(*filter(None, [name]), "--help").out
+    assert not [line for line in help.splitlines() if line.startswith("   ")]
+
+
+def test_the_doctors_help_names_every_kind(cli):
+    assert all(kind in cli("doctor", "--help").out for kind in Kind)
 
 
 def test_a_wrong_command_gets_a_suggestion(cli, folder):

@@ -1,22 +1,26 @@
 """Telling options from data: `-5` is a value, and a mistyped `--tll` is an error."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
 
 _OPTION = re.compile(r"-{1,3}[A-Za-z]")
 _DASHES = "-–—"  # a chat or a word processor turns two hyphens into one of the longer ones
+_NAMES_WIDTH = len("-w, --workflow ID|NAME")
 _AS_DATA = "To give a key or value that looks like an option, put -- before it, after the options."
+
+
+class StoreOption(click.Option):
+    """Says which store is meant, or how to open it. The help lists these apart."""
 
 
 class Command(click.Command):
     """A command with examples in its help, whose arguments can start with a dash."""
 
-    def __init__(self, name: str, section: str, examples: Sequence[str], **settings: Any) -> None:
+    def __init__(self, name: str, examples: Sequence[str], **settings: Any) -> None:
         super().__init__(name, **settings)
-        self.section = section
         self.examples = examples
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -24,6 +28,12 @@ class Command(click.Command):
             return super().parse_args(ctx, args)
         options, data = self._separate(ctx, args)
         return super().parse_args(ctx, [*options, "--", *data])
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        every = self.get_params(ctx)
+        of_store = [each for each in every if isinstance(each, StoreOption)]
+        write_options(formatter, "Options", [each for each in every if each not in of_store], ctx)
+        write_options(formatter, "The store", of_store, ctx)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         write_examples(formatter, self.examples)
@@ -61,6 +71,25 @@ class Command(click.Command):
 def options_by_name(command: click.Command, ctx: click.Context) -> dict[str, click.Option]:
     options = [each for each in command.get_params(ctx) if isinstance(each, click.Option)]
     return {name: option for option in options for name in option.opts}
+
+
+def write_section(
+    formatter: click.HelpFormatter, title: str, rows: Sequence[tuple[str, str]]
+) -> None:
+    if rows:
+        with formatter.section(title):
+            formatter.write_dl(rows)
+
+
+def write_options(
+    formatter: click.HelpFormatter,
+    title: str,
+    params: Iterable[click.Parameter],
+    ctx: click.Context,
+) -> None:
+    options = (each for each in params if isinstance(each, click.Option))
+    records = filter(None, (each.get_help_record(ctx) for each in options))
+    write_section(formatter, title, [(names.ljust(_NAMES_WIDTH), help) for names, help in records])
 
 
 def write_examples(formatter: click.HelpFormatter, examples: Sequence[str]) -> None:

@@ -37,13 +37,8 @@ async def change_one(
     out.warn(*await cautions(session.store.tenant(address.tenant), [address], deleting=deleting))
     if erase:
         out.warn(reports.NO_UNDO)
-        if (
-            not session.settings.yes
-            and can_ask(session)
-            and not await ask(
-                session, f"Erase {'' if deleting else 'the earlier values of '}{place}?"
-            )
-        ):
+        question = f"Erase {'' if deleting else 'the earlier values of '}{place}?"
+        if not session.settings.yes and can_ask(session) and not await ask(session, question):
             raise click.exceptions.Exit
     session.if_interrupted = (
         "The change was made whole or not at all: tf-memory history shows which."
@@ -123,6 +118,21 @@ def bulk_work(session: Session, doing: str, *, repeatable: bool = True) -> Itera
     session.if_interrupted = "The work was done."
 
 
+async def change_many(
+    session: Session,
+    doing: str,
+    verb: str,
+    change: Callable[..., Awaitable[Report]],
+    *,
+    repeatable: bool = True,
+) -> Report:
+    """Make the change and report it. `change` lacks only its `reason` and its `progress`."""
+    with bulk_work(session, doing, repeatable=repeatable) as progress:
+        report = await change(reason=session.reason, progress=progress)
+    await print_report(session, report, verb)
+    return report
+
+
 async def print_report(
     session: Session,
     report: Report,
@@ -132,8 +142,7 @@ async def print_report(
     more_fields: Mapping[str, object] | None = None,
 ) -> None:
     out = session.out
-    for failure in report.failures:
-        session.tenant_failed(failure)
+    session.tenant_failed(*report.failures)
     if report.skipped:
         session.raise_status(ExitStatus.TROUBLE)
         named = [plain(await session.path(each)) for each in report.skipped_keys[:_SKIPPED_NAMED]]

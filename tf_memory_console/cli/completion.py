@@ -43,10 +43,8 @@ def keys(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
     async def look(store: Store) -> list[str]:
         from tf_memory.masking import mask_key
 
-        tenant, named = (
-            await store.find_tenant(ctx.params.get("tenant")),
-            ctx.params.get("workflow"),
-        )
+        tenant = await store.find_tenant(ctx.params.get("tenant"))
+        named = ctx.params.get("workflow")
         scope = await tenant.find_workflow(named) if isinstance(named, str) else Space.RECORDS
         page = await tenant.page(
             View(scope, typed, state=State.LIVE), limit=_MAX_COMPLETIONS, preview=0
@@ -72,9 +70,8 @@ def _complete(
         found = asyncio.run(names())
     except (StoreError, TimeoutError):  # the command itself will say what is wrong
         return []
-    return [name for name in found if name.startswith(typed) and _is_one_word(name)][
-        :_MAX_COMPLETIONS
-    ]
+    offered = [name for name in found if name.startswith(typed) and _is_one_word(name)]
+    return offered[:_MAX_COMPLETIONS]
 
 
 def _is_one_word(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""`copy --follow`: asking for consent, and then telling of the lag for as long as it runs."""
+"""`copy --follow`: asking for consent, and then printing the lag for as long as it runs."""
 
 import contextlib
 import math
@@ -25,10 +25,10 @@ async def follow(session: Session, source: Store, accept: Sequence[str]) -> None
     async with Follower(source, session.store, tenant=tenant, into=into, accept=accept) as follower:
         if not await _start(session, follower):
             return
-        teller = _Teller(session)
+        printer = _LagPrinter(session)
         async with contextlib.aclosing(follower.run()) as rounds:
             async for done in rounds:
-                teller.tell(done)
+                printer.print(done)
 
 
 async def _start(session: Session, follower: Follower) -> bool:
@@ -39,7 +39,7 @@ async def _start(session: Session, follower: Follower) -> bool:
         losses = await follower.preview()
         with KeyTable(session, effects=True) as table:
             for step in losses.steps:
-                await table.add_page([step.entry], step.effect.value)
+                await table.add_one(step.entry, step.effect.value)
         if settings.dry_run:
             session.preview(f"Preview: following would {losses or 'cost this store nothing'}.")
             return False
@@ -57,12 +57,12 @@ async def _start(session: Session, follower: Follower) -> bool:
     return True
 
 
-class _Teller:
+class _LagPrinter:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._changes, self._state, self._told_at = 0, "", -math.inf
+        self._changes, self._state, self._printed_at = 0, "", -math.inf
 
-    def tell(self, done: Round) -> None:
+    def print(self, done: Round) -> None:
         session, out, now = self._session, self._session.out, self._session.store.now()
         for tenant, error in done.troubles:
             problem = error and without_passwords(labels.problem(error))
@@ -89,12 +89,12 @@ class _Teller:
                 did = figures.counted(self._changes, "change")
                 did = "standing by for a later follower" if done.standing_by else did
                 out.line((figures.instant(now), "muted"), "  ", lag, f", {did}")
-            self._changes, self._state, self._told_at = 0, state, time.monotonic()
+            self._changes, self._state, self._printed_at = 0, state, time.monotonic()
         out.flush()
         out.status("" if done.promoted else f"{lag[0].capitalize()}. Ctrl-C stops following.")
 
     def _is_due(self) -> bool:
-        waited = time.monotonic() - self._told_at
+        waited = time.monotonic() - self._printed_at
         if self._session.settings.json:
             return bool(self._changes) or waited >= _JSON_SECONDS
         return waited >= (_BUSY_SECONDS if self._changes else _QUIET_SECONDS)

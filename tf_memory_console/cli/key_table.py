@@ -55,13 +55,13 @@ class KeyTable(Table):
             page.append(entry)
             held += entry.size
             if len(page) == _PAGE_ROWS or held > _PAGE_BYTES:
-                await self.add_page(page)
+                await self._add_page(page)
                 page, held = [], 0
-        await self.add_page(page)
+        await self._add_page(page)
 
-    async def add_page(self, page: list[Entry], effect: str | None = None) -> None:
+    async def _add_page(self, page: list[Entry]) -> None:
         for entry, status in zip(page, await _retention_of(self._session, page), strict=True):
-            await self.add_entry(entry, status, effect)
+            await self.add_entry(entry, status)
 
     async def add_one(
         self,
@@ -101,9 +101,8 @@ class KeyTable(Table):
         else:
             text, role = previews.value(entry, reveal)
             if replaces is not None:
-                text = (
-                    f"{shortened(previews.value(replaces, reveal)[0], _VALUE_WIDTH // 2)} → {text}"
-                )
+                old = shortened(previews.value(replaces, reveal)[0], _VALUE_WIDTH // 2)
+                text = f"{old} → {text}"
             last = shortened(value or text, _VALUE_WIDTH), role
         updated_at, is_record = entry.row.updated_at, entry.workflow is None
         cells: list[Cell] = [

@@ -1,5 +1,7 @@
 """What `cp` and `mv` share."""
 
+from functools import partial
+
 import click
 
 from tf_memory import Glob, Selection
@@ -58,11 +60,9 @@ async def run(
         )
     await _preview(session, plan)
     if await changes.confirm_preview(session, reports.move_extent(plan), plan.count):
-        with changes.bulk_work(session, "Copying" if copy else "Moving") as progress:
-            report = await plan.apply(
-                session.operator, replace=True, reason=session.reason, progress=progress
-            )
-        await changes.print_report(session, report, "Copied" if copy else "Moved")
+        doing, done = ("Copying", "Copied") if copy else ("Moving", "Moved")
+        move = partial(plan.apply, session.operator, replace=True)
+        await changes.change_many(session, doing, done, move)
 
 
 async def _preview(session: Session, plan: MovePlan) -> None:
@@ -81,5 +81,4 @@ async def _preview(session: Session, plan: MovePlan) -> None:
             "\n  ".join(["This replaces:", *named, *[f"and {more:,} more"] * (more > 0)])
         )
     session.out.warn(*plan.notes)
-    while plan.failures:
-        session.tenant_failed(plan.failures.pop(0))
+    session.plan_failed(plan.failures)

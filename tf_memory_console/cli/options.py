@@ -10,7 +10,7 @@ import click
 
 from tf_memory.model.times import KEEP, Expiry, parse_ttl
 from tf_memory_console.cli import completion
-from tf_memory_console.cli.arguments import Command
+from tf_memory_console.cli.arguments import Command, StoreOption
 from tf_memory_console.cli.session import Session
 from tf_memory_console.cli.settings import Settings
 from tf_memory_console.text.reports import NOTHING_CHANGED
@@ -26,6 +26,12 @@ def flag(names: str, help: str | None) -> click.Option:
 def value(names: str, metavar: str, help: str, **settings: Any) -> click.Option:
     """An option that takes a value. `settings` are those of `click.Option`."""
     return click.Option(names.split(), metavar=metavar, help=help, **settings)
+
+
+def of_store(names: str, metavar: str | None, help: str, **settings: Any) -> click.Option:
+    """An option that the help lists under "The store". With no `metavar` it is a flag."""
+    kind = {"metavar": metavar} if metavar else {"is_flag": True}
+    return StoreOption(names.split(), help=help, **{**kind, **settings})
 
 
 def tenant(help: str) -> click.Option:
@@ -52,26 +58,32 @@ OPTIONAL_KEY = click.Argument(["key"], required=False, shell_complete=completion
 GLOB = click.Argument(["glob"], required=False, shell_complete=completion.keys)
 VALUE = click.Argument(["value"])
 
-_LOCATIONS = "A SQLite file, a folder of tenants, a postgresql:// or s3:// URL, or @NAME."
-STORE = value("-s --store", "LOCATION", _LOCATIONS, shell_complete=completion.stores)
-CONFIG = value("--config config_file", "FILE", "The triggerfish.yaml to read.", type=PATH)
+_LOCATIONS = "File, folder, postgresql:// or s3:// URL, or @NAME."
+STORE = of_store("-s --store", "LOCATION", _LOCATIONS, shell_complete=completion.stores)
+AT = of_store("--at", "TIME", "As it was recorded then, such as 02:00 or -3h.")
+RECORDING = of_store("--recording", "DIR", "Where its recording is.", type=PATH)
+CONFIG = of_store("--config config_file", "FILE", "The triggerfish.yaml to read.", type=PATH)
+READ_ONLY = of_store("--read-only", None, "Refuse every change.")
+WRITE = of_store("--write", None, "Allow changes to an @NAME that is read-only.")
+LIVE = of_store("--live", None, "Allow writes beside a running Triggerfish.")
+STORE_OPTIONS = (STORE, RECORDING, CONFIG, READ_ONLY, WRITE)
+"""Those of every command that opens a store."""
+
 TENANT = tenant("The tenant; needed unless the store has just one.")
 ONLY_TENANT = tenant("Only this tenant.")
+ALL_TENANTS = flag("--all-tenants", "In every tenant.")
 WORKFLOW = workflow("The key's workflow. Without it, the key is a record.")
 ONLY_WORKFLOW = workflow("Only this workflow.")
 REASON = value("--reason", "TEXT", "Why, for the journal.")
-TTL = value("--ttl", "TTL", "A new expiry: 90s, 24h, 7d, 2027-01-31T09:00Z, +1h or never.")
+TTL = value("--ttl", "TTL", "90s, 24h, 7d, 2027-01-31T09:00Z, +1h or never.")
 NO_TTL = flag("--no-ttl", "Remove the expiry.")
-AS_OF = value("--as-of", "TIME", "As at this time, such as 2027-01-31, +30d or -7d.", default="now")
-AT = value("--at", "TIME", "The store as it was recorded then, such as 02:00 or -3h.")
-RECORDING = value("--recording", "DIR", "Where the store's recording is.", type=PATH)
-CREATE = flag("--create", "Create the store, tenant or workflow if it is not there.")
-LIVE = flag("--live", "Allow bulk work on a file that a running Triggerfish has open.")
+AS_OF = value("--as-of", "TIME", "As at a time, such as 2027-01-31, +30d or -7d.", default="now")
+EXPIRED = flag("--expired", "Only the expired keys that are not yet removed.")
+CREATE = flag("--create", "Create a missing store, tenant or workflow.")
 YES = flag("-y --yes", "Go ahead without asking.")
 REVEAL = flag("--reveal", "Show what looks like a secret.")
 JSON = flag("--json", "Print one JSON object a line.")
-READ_ONLY = flag("--read-only", "Refuse every change.")
-WRITE = flag("--write", "Allow changes to a named store that is read-only by default.")
+
 CHANGE_OPTIONS = (REASON, LIVE, REVEAL)
 SET_OPTIONS = (TENANT, WORKFLOW, CREATE, *CHANGE_OPTIONS)
 
@@ -91,7 +103,6 @@ _SHARED = [field.name for field in dataclasses.fields(Settings)]
 
 
 def command(
-    section: str,
     params: Sequence[click.Parameter],
     examples: Sequence[str],
     *,
@@ -99,7 +110,7 @@ def command(
     creating: bool = False,
     of_the_past: bool = True,
 ) -> Callable[[Callable[..., Any]], Command]:
-    """Make a command of a function, listed in the help under `section`.
+    """Make a command of a function.
 
     The function gets a `Session`, and those of its parameters that are no field of `Settings`.
     An async one runs with the store open, and has the options that every such command has.
@@ -128,9 +139,8 @@ def command(
 
         name = function.__module__.rpartition(".")[2].rstrip("_")
         at = AT if of_the_past and writing is not True else _NO_AT
-        shared = [at, JSON, STORE, CONFIG, RECORDING, READ_ONLY, WRITE]
-        every = [*params, *(shared if on_store else [])]
-        return Command(name, section, examples, callback=start, params=every, help=function.__doc__)
+        every = [*([*STORE_OPTIONS, at] * on_store), *params, *([JSON] * on_store)]
+        return Command(name, examples, callback=start, params=every, help=function.__doc__)
 
     return declare
 

@@ -3,30 +3,53 @@
 import os
 import pkgutil
 from collections.abc import Sequence
-from difflib import get_close_matches
+from itertools import chain
 
 import click
 
 from tf_memory import StoreError, __version__
 from tf_memory.model.times import Clock, system_clock
 from tf_memory_console.cli import commands
-from tf_memory_console.cli.arguments import Command, options_by_name, write_examples
+from tf_memory_console.cli.arguments import (
+    Command,
+    options_by_name,
+    write_examples,
+    write_options,
+    write_section,
+)
 from tf_memory_console.cli.exit_status import ExitStatus
 from tf_memory_console.cli.output import Output, OutputError
 from tf_memory_console.cli.session import Session
 
 NAME = "tf-memory"
 
-_SECTIONS = ("Screens", "Look", "Change", "Journal", "Retention", "Move", "Integrate")
-"""The order of the help's sections. One that is not named here comes last."""
+_SECTIONS = {
+    "Start": ("console", "demo"),
+    "Find trouble": ("workflows", "doctor", "ack", "diff", "watch"),
+    "Look": ("ls", "get", "find", "tenants"),
+    "Change": ("set", "rm", "expire", "incr", "append", "mv", "cp"),
+    "Go back": ("undo", "history", "rewind", "record"),
+    "Clean up": ("retention", "purge", "erase", "compact", "drop"),
+    "Protect and transfer": ("backup", "restore", "export", "import", "copy", "promote"),
+    "Integrate": ("metrics", "exec", "completion"),
+}
+"""The help's commands by task, the most used first. The console's help has the same headings."""
+
 _MODULES = {found.name.rstrip("_"): found.name for found in pkgutil.iter_modules(commands.__path__)}
 _OWN_OPTIONS = ("-h", "--help", "--version")
+_STATUSES = [
+    ("0", "Done."),
+    ("1", "The key was not found, or there are findings or differences."),
+    ("2", "Bad usage, or refused input."),
+    ("3", "Conflict, busy, or something could not be read or written."),
+]
 _EXAMPLES = [
     "demo",
     "-s tenants/",
     "doctor -s tenants/",
-    "rm lock:sync -s tenants/ -t acme -w 'Order sync' --reason 'ticket 4711'",
+    "rm lock:sync -s tenants/ -t acme -w 'Order sync'",
     "undo -s tenants/ -t acme",
+    "rm --help",
 ]
 
 
@@ -48,19 +71,17 @@ class _Program(click.Group):
             )
         return super().parse_args(ctx, args)
 
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, _MODULES))
-        sections: dict[str, list[tuple[str, str]]] = {title: [] for title in _SECTIONS}
-        for each in map(_load, _MODULES):
-            row = f"{each.name:{width}}", each.get_short_help_str(70)
-            sections.setdefault(each.section, []).append(row)
-        for title, rows in sections.items():
-            with formatter.section(title):
-                formatter.write_dl(rows)
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width, placed = max(map(len, _MODULES)), set(chain(*_SECTIONS.values()))
+        sections = {**_SECTIONS, "More": [name for name in _MODULES if name not in placed]}
+        for title, names in sections.items():
+            rows = [(name.ljust(width), _load(name).get_short_help_str(70)) for name in names]
+            write_section(formatter, title, rows)
+        write_options(formatter, "Options", self.get_params(ctx), ctx)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         write_examples(formatter, _EXAMPLES)
-        super().format_epilog(ctx, formatter)
+        write_section(formatter, "Exit status", _STATUSES)
 
     def _command_first(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Move the command ahead of any options before it. With no command, it is `console`."""
@@ -79,16 +100,15 @@ class _Program(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     options_metavar="",
     subcommand_metavar="[COMMAND] [OPTIONS] [ARGUMENTS]",
-    epilog="Exit status: 0 done; 1 key not found, or the doctor has findings; 2 bad usage or "
-    "refused input; 3 conflict, busy, or something could not be read or written.",
 )
 @click.version_option(__version__, message="%(prog)s %(version)s")
 def program() -> None:
     """Inspect and repair the state that workflows and agents keep between runs.
 
-    With no command, it opens the console. The store is -s/--store, else TF_MEMORY_STORE, else
-    storage.url in triggerfish.yaml, else Triggerfish's database. @NAME is a store that you have
-    named in ~/.config/tf-memory/config.toml.
+    \b
+    With no command, it opens the console. The store is -s/--store, else
+    TF_MEMORY_STORE, else storage.url in triggerfish.yaml, else Triggerfish's
+    database. @NAME is one that you named in ~/.config/tf-memory/config.toml.
     """
 
 
@@ -144,6 +164,8 @@ def _dispatch(args: list[str], session: Session) -> None:
 
 
 def _unknown_command_hint(typed: str) -> str:
+    from difflib import get_close_matches
+
     if "://" in typed or os.path.exists(typed):
         return "To open a store, put -s before it."
     familiar = {"list": "ls", "delete": "rm", "del": "rm", "increment": "incr", "help": "--help"}

@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -94,6 +94,14 @@ class Session:
         name = self.store.choice.name
         return {"store": self.store.location} | ({} if name is None else {"store_name": name})
 
+    def result(self, fields: Mapping[str, object], *line: str | Span) -> None:
+        """What the command did, and to which store: the fields for --json, else the line."""
+        if self.settings.json:
+            self.out.json({**fields, **self.store_fields()})
+        else:
+            self.out.line(*line)
+            self.name_store()
+
     def name_store(self, say: Callable[..., None] | None = None) -> None:
         """A line that says which store a preview, a question or a result is about."""
         say = say or (self.out.note if self.settings.json else self.out.line)
@@ -142,11 +150,17 @@ class Session:
         self._print_error(error)
         self.raise_status(status_of(error))
 
-    def tenant_failed(self, error: StoreError) -> None:
-        """One tenant has failed, and the others are still served."""
-        self._print_error(error)
-        refused = isinstance(error, tf_memory.HostRunningError | tf_memory.ReadOnlyError)
-        self.raise_status(ExitStatus.REFUSED if refused else ExitStatus.TROUBLE)
+    def tenant_failed(self, *errors: StoreError) -> None:
+        """These tenants have failed, and the others are still served."""
+        for error in errors:
+            self._print_error(error)
+            refused = isinstance(error, tf_memory.HostRunningError | tf_memory.ReadOnlyError)
+            self.raise_status(ExitStatus.REFUSED if refused else ExitStatus.TROUBLE)
+
+    def plan_failed(self, failures: list[StoreError]) -> None:
+        """Report a plan's failures now, and take them out so that its report repeats none."""
+        self.tenant_failed(*failures)
+        failures.clear()
 
     @contextlib.contextmanager
     def continue_on_error(self) -> Iterator[None]:

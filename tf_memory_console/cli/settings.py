@@ -40,7 +40,7 @@ class Settings:
         return config.load_for(self.choice, self.config_file)
 
     def time(self, now: int, *, local: bool = False) -> datetime | None:
-        """That of --at."""
+        """The time that --at names, if it was given."""
         return None if self.at is None else parse_past(self.at, now, local=local)
 
     def require_config(self) -> None:

@@ -13,9 +13,9 @@ from tf_memory_console.text import reports
 
 OPTIONS = [
     options.OPTIONAL_KEY,
-    options.value("--match", "GLOB", "Every live key that matches, for KEY."),
+    options.value("--match", "GLOB", "In place of KEY: every live key that matches."),
     options.flag("--all-tenants", "With --match: in every tenant."),
-    options.value("--if-row", "TAG", "Only if KEY is still the row that the doctor gave this tag."),
+    options.value("--if-row", "TAG", "Only if KEY is still as the doctor saw it."),
     *(options.YES, options.TENANT, options.WORKFLOW, *options.CHANGE_OPTIONS),
 ]
 

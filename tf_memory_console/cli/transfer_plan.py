@@ -1,6 +1,7 @@
 """What `import`, `restore` and `copy` share: previewing a plan, asking, and applying it."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from tf_memory import transfer
@@ -44,11 +45,10 @@ async def apply(session: Session, plan: transfer.Plan, verb: str) -> None:
         if dry_run or asks:
             with KeyTable(session, effects=True) as table:
                 async for step in plan.steps((Effect.CREATE, *_LOSSES) if dry_run else _LOSSES):
-                    await table.add_page([step.entry], step.effect.value)
+                    await table.add_one(step.entry, step.effect.value)
         for note in plan.notes:
             session.out.note(("Note: ", "warning"), note)
-        while plan.failures:
-            session.tenant_failed(plan.failures.pop(0))
+        session.plan_failed(plan.failures)
         if dry_run:
             session.preview(f"Preview: this would {extent}.")
             return
@@ -57,10 +57,7 @@ async def apply(session: Session, plan: transfer.Plan, verb: str) -> None:
             if not consent:
                 session.raise_status(ExitStatus.REFUSED)
                 return
-        with changes.bulk_work(session, "Writing") as progress:
-            report = await plan.apply(
-                session.operator, replace=consent, reason=session.reason, progress=progress
-            )
-        await changes.print_report(session, report, verb)
+        write = partial(plan.apply, session.operator, replace=consent)
+        report = await changes.change_many(session, "Writing", verb, write)
         if total.remove and report.applied == total.writes:
             session.summary(f"Of those, {total.remove:,} were removed, as the source lacks them.")

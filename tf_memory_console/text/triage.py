@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tf_memory.doctor import Action, Finding, Health, Urgency, WorkflowHealth
 from tf_memory.model.times import describe_age
-from tf_memory_console.text import Line, Span, figures, history, labels
+from tf_memory_console.text import Line, Span, figures, history, labels, reports
 
 if TYPE_CHECKING:
     from tf_memory.doctor import FixPlan, FixStep
@@ -80,8 +80,7 @@ def acknowledgement(finding: Finding, now: int, *, reveal: bool = False) -> str:
 def fix_extent(plan: FixPlan) -> str:
     """Such as `Delete 12 keys in 10 tenants`."""
     tenants = len({finding.entry.tenant for finding in plan.findings})
-    where = f" in {tenants:,} tenants" * (tenants > 1)
-    return f"{_VERBS[plan.action][0]} {figures.counted(plan.count, 'key')}{where}"
+    return f"{_VERBS[plan.action][0]} {reports.extent(plan.count, tenants)}"
 
 
 def fix_done(plan: FixPlan) -> str:

@@ -10,7 +10,6 @@ from tf_memory_console.cli.session import Session
 
 
 @options.command(
-    "Change",
     [
         *(options.OPTIONAL_KEY, options.TENANT, options.WORKFLOW),
         *(options.ALWAYS_CONFIRMED, *options.CHANGE_OPTIONS),

@@ -9,7 +9,6 @@ _SEPARATOR = options.value("--separator", "TEXT", "In place of a newline.", defa
 
 
 @options.command(
-    "Change",
     [options.KEY, options.VALUE, _SEPARATOR, options.TTL, options.NO_TTL, *options.SET_OPTIONS],
     ["append errors 'timeout at 09:14' -w digest", "append seen 42 -w sync --separator ,"],
     writing=True,

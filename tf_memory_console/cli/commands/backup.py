@@ -3,11 +3,11 @@
 from tf_memory import InputError, transfer
 from tf_memory_console.cli import options
 from tf_memory_console.cli.session import Session
-from tf_memory_console.text import figures, labels
+from tf_memory_console.text import labels
+from tf_memory_console.text.figures import counted, size
 
 
 @options.command(
-    "Move",
     [options.local_path("folder", "DIR"), options.ONLY_TENANT],
     ["backup backups/2027-01-31", "backup acme/ -t acme"],
 )
@@ -28,18 +28,11 @@ async def run(session: Session, folder: str) -> None:
             session.store, folder, tenant=session.settings.tenant, progress=progress
         )
     session.if_interrupted = "The backup was made."
-    for failure in saved.failures:
-        session.tenant_failed(failure)
-    if session.settings.json:
-        fields = {"folder": str(saved.folder), "tenants": saved.tenants, "keys": saved.keys}
-        fields |= {"bytes": saved.bytes, "complete": saved.complete}
-        session.out.json(fields | session.store_fields())
-        return
-    keys = (
-        f"{figures.counted(saved.keys, 'key')} of {figures.counted(len(saved.tenants), 'tenant')}"
-    )
-    where = f"({figures.size(saved.bytes)}) in {labels.name(str(saved.folder), whole=True)}"
-    session.out.line(("Saved and verified", "good"), f" {keys} {where}")
-    session.name_store()
-    if not saved.complete:
-        session.out.warn(f"The backup lacks {figures.counted(len(saved.failures), 'tenant')}.")
+    session.tenant_failed(*saved.failures)
+    fields = {"folder": str(saved.folder), "tenants": saved.tenants, "keys": saved.keys}
+    fields |= {"bytes": saved.bytes, "complete": saved.complete}
+    keys = f"{counted(saved.keys, 'key')} of {counted(len(saved.tenants), 'tenant')}"
+    where = f"({size(saved.bytes)}) in {labels.name(str(saved.folder), whole=True)}"
+    session.result(fields, ("Saved and verified", "good"), f" {keys} {where}")
+    if not (saved.complete or session.settings.json):
+        session.out.warn(f"The backup lacks {counted(len(saved.failures), 'tenant')}.")

@@ -6,7 +6,6 @@ from tf_memory_console.text.figures import counted
 
 
 @options.command(
-    "Retention",
     [options.ONLY_TENANT, options.ALWAYS_CONFIRMED],
     ["compact -s tenants/", "compact -t acme"],
     writing=True,
@@ -21,13 +20,10 @@ async def run(session: Session) -> None:
     session.if_interrupted = "No key was changed. Run it again to finish."
     with session.out.progress("Compacting") as progress:
         report = await session.operator.compact(session.settings.tenant, progress=progress)
-    for failure in report.failures:
-        session.tenant_failed(failure)
-    if session.settings.json:
-        fields = {"compacted": report.applied, "remains": report.remains}
-        session.out.json(fields | session.store_fields())
-    else:
-        role = "danger" if report.failures else "good"
-        session.out.line(("Compacted", role), f" {counted(report.applied, 'tenant')}.")
-        session.name_store()
+    session.tenant_failed(*report.failures)
+    session.result(
+        {"compacted": report.applied, "remains": report.remains},
+        ("Compacted", "danger" if report.failures else "good"),
+        f" {counted(report.applied, 'tenant')}.",
+    )
     session.out.warn(*report.remains)

@@ -53,7 +53,6 @@ def complete(program: click.Command, session: Session, instruction: str) -> bool
 
 
 @options.command(
-    "Integrate",
     [click.Argument(["shell"], type=click.Choice(["bash", "zsh", "fish"]))],
     [
         "completion bash > ~/.local/share/bash-completion/completions/tf-memory",

@@ -6,24 +6,13 @@ from tf_memory_console.cli import completion, options, stdin
 from tf_memory_console.cli.session import Session
 from tf_memory_console.text.figures import Zone
 
-_TENANT = options.tenant("Start here.")
+_TENANT = options.tenant("Start in this tenant.")
+_WORKFLOW = options.workflow("Start in this workflow.")
 _KEY = options.value("-k --key", "KEY", "Start at this key.", shell_complete=completion.keys)
 
 
 @options.command(
-    "Screens",
-    [
-        _KEY,
-        _TENANT,
-        options.WORKFLOW,
-        options.AT,
-        options.RECORDING,
-        options.LIVE,
-        options.STORE,
-        options.CONFIG,
-        options.READ_ONLY,
-        options.WRITE,
-    ],
+    [_TENANT, _WORKFLOW, _KEY, *options.STORE_OPTIONS, options.AT, options.LIVE],
     [
         "-s tenants/",
         "console -s tenants/ -t acme -w 'Order sync' -k lock:sync",

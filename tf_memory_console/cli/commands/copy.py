@@ -12,15 +12,11 @@ from tf_memory_console.text import reports
 
 
 @options.command(
-    "Move",
     [
         click.Argument(["to"], shell_complete=completion.stores),
-        options.flag("--follow", "Keep TO as a standby, until stopped or TO is promoted."),
+        options.flag("--follow", "Keep TO as a standby, until stopped or promoted."),
         options.value(
-            "--accept",
-            "TENANT",
-            "With --follow: take this tenant as it is now, even if it is gone, empty or another.",
-            multiple=True,
+            "--accept", "TENANT", "With --follow: take this tenant as it is now.", multiple=True
         ),
         *transfer_plan.OPTIONS,
     ],
@@ -34,7 +30,8 @@ async def run(session: Session, to: str, follow: bool, accept: tuple[str, ...]) 
     """Copy the store into another, on any backend.
 
     The copy is exact and is read back. Run again, it also carries what was deleted or erased
-    since. To replace, remove or erase keys in TO needs --yes.
+    since. To replace, remove or erase keys in TO needs --yes. With --accept, a follower goes on
+    although that tenant is gone, empty or another.
     """
     if accept and not follow:
         raise click.UsageError("--accept goes with --follow.")

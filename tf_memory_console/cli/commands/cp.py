@@ -7,7 +7,6 @@ from tf_memory_console.cli.session import Session
 
 
 @options.command(
-    "Change",
     moves.OPTIONS,
     [
         "cp config -t acme -w 'Order sync' --to-tenant globex",

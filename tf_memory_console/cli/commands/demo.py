@@ -4,7 +4,7 @@ from tf_memory_console.cli import options, stdin
 from tf_memory_console.cli.session import Session
 
 
-@options.command("Screens", [options.READ_ONLY], ["demo"])
+@options.command([options.READ_ONLY], ["demo"])
 def run(session: Session) -> None:
     """Try the console on a throwaway store with live traffic."""
     stdin.require_terminal()

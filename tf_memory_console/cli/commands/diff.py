@@ -30,7 +30,6 @@ _LINES_SHOWN = 30
 
 
 @options.command(
-    "Look",
     [options.GLOB, *_OPTIONS],
     [
         "diff -t acme --with-tenant globex -w 'Order sync'",

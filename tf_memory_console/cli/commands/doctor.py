@@ -1,5 +1,7 @@
 """`tf-memory doctor`."""
 
+from functools import partial
+
 import click
 
 from tf_memory import Address, Glob
@@ -16,14 +18,12 @@ from tf_memory_console.text import history, labels, reports, triage
 from tf_memory_console.text.figures import counted
 
 _INDENT = " " * (max(map(len, Kind)) + 2)
-_ONLY = f"Only this kind; repeatable: {', '.join(Kind)}."
 _KINDS = click.Choice([kind.value for kind in Kind])
 
 
 @options.command(
-    "Look",
     [
-        options.value("--only", "KIND", _ONLY, type=_KINDS, multiple=True),
+        options.value("--only", "KIND", "Only this kind; repeatable.", type=_KINDS, multiple=True),
         options.flag("--all every", "Acknowledged findings too."),
         options.value("--fix", "KIND", "Preview the fixes of this kind.", type=_KINDS),
         *(options.YES, options.ONLY_TENANT, options.ONLY_WORKFLOW, *options.CHANGE_OPTIONS),
@@ -41,6 +41,10 @@ async def run(session: Session, only: tuple[str, ...], every: bool, fix: str | N
 
     Each finding comes with its evidence and its fix, most urgent first. If any is not acknowledged,
     the status is 1. With --fix and --yes, one undo takes all the fixes back.
+
+    \b
+    KIND is host-stuck, stuck-flag, failing, stalled, went-backwards, secret,
+    near-cap, missing-ttl or orphaned.
     """
     if fix is not None and (every or (only and fix not in only)):
         raise click.UsageError("--fix takes its own kind, and never an acknowledged finding.")
@@ -85,11 +89,8 @@ async def _fix(session: Session, plan: FixPlan) -> None:
         notes.append(f"{more:,} more are past the doctor's limit: run this again for those.")
     session.out.warn(*filter(None, notes))
     if await changes.confirm_preview(session, triage.fix_extent(plan), plan.count):
-        with changes.bulk_work(session, "Fixing") as progress:
-            report = await plan.apply(
-                session.operator, erase=erases, reason=session.reason, progress=progress
-            )
-        await changes.print_report(session, report, triage.fix_done(plan))
+        change = partial(plan.apply, session.operator, erase=erases)
+        await changes.change_many(session, "Fixing", triage.fix_done(plan), change)
 
 
 async def _print_json(session: Session, finding: Finding) -> None:

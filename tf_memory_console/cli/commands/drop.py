@@ -11,7 +11,6 @@ from tf_memory_console.text.visible import visible
 
 
 @options.command(
-    "Retention",
     [options.tenant("The tenant to remove."), options.YES],
     ["drop -t acme", "drop -t acme --yes"],
     writing=True,
@@ -41,11 +40,10 @@ async def run(session: Session) -> None:
     session.if_interrupted = "Some of its keys may be gone. Run it again to finish."
     with out.progress("Dropping") as show:
         count = await store.drop_tenant(tenant.name, progress=lambda done: show(done, total))
-    if session.settings.json:
-        out.json({"tenant": tenant.name, "keys": count, "dropped": True, "store": store.location})
-    else:
-        out.line(("Dropped", "good"), f" the tenant {name}: {counted(count, 'key')} went.")
-        session.name_store()
+    fields = {"tenant": tenant.name, "keys": count, "dropped": True}
+    session.result(
+        fields, ("Dropped", "good"), f" the tenant {name}: {counted(count, 'key')} went."
+    )
     if tenant.name in await store.tenants():
         left = await tenant.summary()
         if left.memory or left.records:

@@ -21,11 +21,10 @@ _LONGEST_LINE = 4000
 
 
 @options.command(
-    "Change",
     [
         click.Argument(["text"]),
-        options.flag("--values", "Also the keys whose value holds TEXT, now or in a past copy."),
-        options.flag("--all-tenants", "In every tenant."),
+        options.flag("--values", "Also keys whose value holds TEXT, or once did."),
+        options.ALL_TENANTS,
         *(options.YES, options.TENANT, *options.CHANGE_OPTIONS),
     ],
     [
@@ -74,7 +73,7 @@ async def run(session: Session, text: str, values: bool) -> None:
 
 
 async def _typed(session: Session) -> str:
-    """Which keeps it out of the shell's history and the list of processes."""
+    """The text from standard input, which keeps it out of the shell's history and out of ps."""
     session.hint("Type the text, and end it with Enter.")
     found: list[bytes | None] = []
     async for line in stdin.lines(_LONGEST_LINE):
@@ -87,8 +86,7 @@ async def _typed(session: Session) -> str:
 
 
 async def _preview(session: Session, plan: ErasePlan) -> None:
-    for failure in plan.failures:
-        session.tenant_failed(failure)
+    session.tenant_failed(*plan.failures)
     with KeyTable(session) as table:
         async for trace in plan.traces():
             if trace.entry is None or trace.stays:
@@ -129,10 +127,9 @@ async def _print_places(
 ) -> None:
     for mention in some:
         catalogs = await session.catalogs(mention.tenant)
-    for line in (
-        erasing.places(some, count, catalogs, reveal=session.settings.reveal) if some else ()
-    ):
-        say(*line)
+    if some:
+        for line in erasing.places(some, count, catalogs, reveal=session.settings.reveal):
+            say(*line)
 
 
 def _advice(plan: ErasePlan, left: Mentions) -> list[str]:

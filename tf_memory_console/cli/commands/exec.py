@@ -19,7 +19,6 @@ _EXAMPLE = 'Send one object a line, such as {"operation": "get", "key": "cursor"
 
 
 @options.command(
-    "Integrate",
     [options.TENANT, _WORKFLOW, options.CREATE, _REASON, options.LIVE],
     ["exec -t acme -w order-sync < requests.jsonl"],
     writing=True,

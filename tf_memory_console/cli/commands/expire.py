@@ -15,7 +15,6 @@ _DONE = "Set the TTL of"
 
 
 @options.command(
-    "Change",
     [options.TTL, options.NO_TTL, *targets.OPTIONS, _WHEN],
     [
         "expire lock:sync 15m -t acme -w 'Order sync'",
@@ -57,10 +56,6 @@ async def run(
     chosen = await targets.matching_keys(session, match, deleting=False)
     action = f"Set the TTL of {targets.extent(chosen)}"
     if await changes.confirm_preview(session, action, len(chosen)):
-        with changes.bulk_work(
-            session, "Changing", repeatable=not isinstance(expiry, Extend)
-        ) as progress:
-            report = await session.operator.expire_all(
-                chosen, expiry, reason=session.reason, summary=match, progress=progress
-            )
-        await changes.print_report(session, report, _DONE)
+        change = partial(session.operator.expire_all, chosen, expiry, summary=match)
+        repeatable = not isinstance(expiry, Extend)
+        await changes.change_many(session, "Changing", _DONE, change, repeatable=repeatable)

@@ -7,7 +7,6 @@ from tf_memory_console.text import figures
 
 
 @options.command(
-    "Move",
     [options.GLOB, options.ONLY_TENANT, options.ONLY_WORKFLOW, options.ALWAYS_REVEALED],
     ["export > keys.jsonl", "export 'cursor:*' -t acme | gzip > cursors.jsonl.gz"],
 )

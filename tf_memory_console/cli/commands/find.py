@@ -10,14 +10,11 @@ from tf_memory_console.cli.session import Session
 from tf_memory_console.text import figures
 from tf_memory_console.text.visible import visible
 
-_EXPIRED = options.flag("--expired", "Only the expired keys that are not yet removed.")
-
 
 @options.command(
-    "Look",
     [
         click.Argument(["text"]),
-        _EXPIRED,
+        options.EXPIRED,
         options.ONLY_TENANT,
         options.ONLY_WORKFLOW,
         options.REVEAL,

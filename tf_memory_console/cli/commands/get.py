@@ -6,7 +6,6 @@ from tf_memory_console.text.visible import visible
 
 
 @options.command(
-    "Look",
     [options.KEY, options.TENANT, options.WORKFLOW, options.ALWAYS_REVEALED],
     ["get cursor:orders -t acme -w 'Order sync'", "get main-session-id --json"],
 )

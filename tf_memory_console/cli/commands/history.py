@@ -35,13 +35,12 @@ _OPTIONS = [
     options.value("-n --limit", "N", "Only the newest N.", type=click.IntRange(1)),
     options.value("--since", "TIME", "Only from this time on, such as 02:00 or -3h."),
     options.value("--actor", "NAME", "Only this operator's changes."),
-    options.flag("--recorded", "With no KEY: the recorded changes of workflows too."),
+    options.flag("--recorded", "With no KEY: the workflows' recorded changes too."),
     options.value("--id", "ID", "One change, with every key and whole diffs."),
 ]
 
 
 @options.command(
-    "Journal",
     [options.OPTIONAL_KEY, *_OPTIONS, options.TENANT, options.WORKFLOW, options.REVEAL],
     [
         "history -n 10",

@@ -6,7 +6,6 @@ from tf_memory_console.cli.session import Session
 
 
 @options.command(
-    "Move",
     [options.local_path("file", "FILE"), *transfer_plan.OPTIONS],
     ["import keys.jsonl -s tenants/", "import - -t staging --yes < acme.jsonl"],
     writing=True,

@@ -11,11 +11,10 @@ from tf_memory_console.cli.session import Session
 
 _AMOUNT = click.Argument(["amount"], required=False)
 _BY = options.value("--by", "AMOUNT", "The amount, as an option.")
-_TTL = options.value("--ttl", "TTL", "The expiry of a new key, such as 24h; +1h extends any key's.")
+_TTL = options.value("--ttl", "TTL", "A new key's, such as 24h; +1h extends any key's.")
 
 
 @options.command(
-    "Change",
     [options.KEY, _AMOUNT, _BY, _TTL, *options.SET_OPTIONS],
     ["incr retry_count -w sync", "incr retry_count -5 -w sync", "incr spend 0.25 -w ai --ttl 30d"],
     writing=True,

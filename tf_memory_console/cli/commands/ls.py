@@ -7,12 +7,9 @@ from tf_memory_console.cli.key_table import KeyTable
 from tf_memory_console.cli.session import Session
 from tf_memory_console.text import figures, labels
 
-_EXPIRED = options.flag("--expired", "Only the expired keys that are not yet removed.")
-
 
 @options.command(
-    "Look",
-    [options.GLOB, _EXPIRED, options.ONLY_TENANT, options.ONLY_WORKFLOW, options.REVEAL],
+    [options.GLOB, options.EXPIRED, options.ONLY_TENANT, options.ONLY_WORKFLOW, options.REVEAL],
     ["ls 'lock:*' -s tenants/", "ls -t acme -w 'Order sync'", "ls --expired --json"],
 )
 async def run(session: Session, glob: str | None, expired: bool) -> None:

@@ -6,7 +6,6 @@ from tf_memory_console.cli.session import Session
 
 
 @options.command(
-    "Look",
     [options.ONLY_TENANT],
     ["metrics -s tenants/", "metrics -t acme --json"],
 )
@@ -25,5 +24,4 @@ async def run(session: Session) -> None:
                 session.out.json(fields | {"value": float(sample.value)})
     else:
         session.out.write(metrics.text().encode())
-    for failure in metrics.failures:
-        session.tenant_failed(failure)
+    session.tenant_failed(*metrics.failures)

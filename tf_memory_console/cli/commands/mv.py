@@ -7,7 +7,6 @@ from tf_memory_console.cli.session import Session
 
 
 @options.command(
-    "Change",
     moves.OPTIONS,
     [
         "mv '*' -t acme -w 3xMGaxgDsW4KUk3cq5FI8 --to-workflow 'Order sync'",

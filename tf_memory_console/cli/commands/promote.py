@@ -8,7 +8,6 @@ from tf_memory_console.text import standby
 
 
 @options.command(
-    "Move",
     [options.REASON, options.ALWAYS_CONFIRMED],
     ["promote -s postgresql://tf@db.example.com/standby --reason 'disk failure'"],
     writing=True,
@@ -24,9 +23,6 @@ async def run(session: Session) -> None:
     record = await promote(session.operator, reason=session.reason)
     session.if_interrupted = "The standby was promoted."
     now = record.promoted_at or session.store.now()
-    if session.settings.json:
-        session.out.json({"promoted": True} | standby_fields(record, now) | session.store_fields())
-    else:
-        session.out.line(("Promoted.", "good"), f" {standby.how_far_behind(record, now)}")
-        session.name_store()
+    fields = {"promoted": True} | standby_fields(record, now)
+    session.result(fields, ("Promoted.", "good"), f" {standby.how_far_behind(record, now)}")
     session.out.warn(*standby.cautions(record))

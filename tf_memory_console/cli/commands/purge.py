@@ -12,7 +12,6 @@ from tf_memory_console.text import figures, labels, reports
 
 
 @options.command(
-    "Retention",
     [options.AS_OF, options.YES, options.ONLY_TENANT, *options.CHANGE_OPTIONS],
     ["purge", "purge --as-of 2027-03-01", "purge --yes --reason 'nightly job'"],
     writing=True,

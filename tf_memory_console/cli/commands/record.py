@@ -11,11 +11,10 @@ from tf_memory_console.text.figures import counted
 
 
 @options.command(
-    "Journal",
     [
         options.flag("--once", "Make one pass, and end."),
         options.value("--keep", "DURATION", "How much history to keep; 7d.", default="7d"),
-        options.value("--every", "DURATION", "The shortest time between passes; 0.5s, on S3 10s."),
+        options.value("--every", "DURATION", "The least time between passes; 0.5s, on S3 10s."),
     ],
     [
         "record -s tenants/",
@@ -51,15 +50,13 @@ async def run(session: Session, once: bool, keep: str, every: str | None) -> Non
 
 
 def _report(session: Session, recorder: Recorder, done: Pass, verb: str) -> None:
-    out, folder = session.out, labels.name(str(recorder.folder), whole=True)
-    if session.settings.json:
+    folder = labels.name(str(recorder.folder), whole=True)
+    if done.standing_by and not session.settings.json:
+        session.out.line(f"Another recorder is keeping the recording in {folder}")
+    else:
         fields = {"recording": str(recorder.folder), "at": to_iso(session.store.now())}
         counts = {"keys": done.keys, "changes": done.changes, "standing_by": done.standing_by}
-        out.json(fields | counts | session.store_fields())
-    elif done.standing_by:
-        out.line(f"Another recorder is keeping the recording in {folder}")
-    else:
         first = f"{counted(done.keys, 'key')} and " * bool(done.keys)
-        out.line((verb, "good"), f" {first}{counted(done.changes, 'change')} in {folder}")
-        session.name_store()
-    out.flush()
+        said = f" {first}{counted(done.changes, 'change')} in {folder}"
+        session.result(fields | counts, (verb, "good"), said)
+    session.out.flush()

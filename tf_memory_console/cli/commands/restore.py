@@ -6,7 +6,6 @@ from tf_memory_console.cli.session import Session
 
 
 @options.command(
-    "Move",
     [options.local_path("folder", "DIR"), *transfer_plan.OPTIONS],
     ["restore backups/2027-01-31 --dry-run", "restore backups/2027-01-31 -t acme --yes"],
     writing=True,

@@ -15,7 +15,6 @@ _STATES = ("kept", "due", "permanent", "unknown")
 
 
 @options.command(
-    "Retention",
     [options.AS_OF, options.ONLY_TENANT],
     ["retention", "retention --as-of +30d", "retention --config triggerfish.yaml --json"],
 )

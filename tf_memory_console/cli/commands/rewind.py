@@ -1,5 +1,7 @@
 """`tf-memory rewind`."""
 
+from functools import partial
+
 from tf_memory.model.times import parse_past
 from tf_memory.past import plan_rewind
 from tf_memory_console.cli import changes, options, targets
@@ -11,12 +13,11 @@ _HOW_TO_REVIVE = "With --revive, each gets the time that it had left then."
 
 
 @options.command(
-    "Journal",
     [
         options.GLOB,
-        options.value("--to", "TIME", "Such as 02:00, -3h or 2027-01-31T02:00Z.", required=True),
+        options.value("--to", "TIME", "02:00, -3h or 2027-01-31T02:00Z.", required=True),
         options.flag("--revive", "Also put back what would have expired by now."),
-        options.flag("--all-tenants", "In every tenant."),
+        options.ALL_TENANTS,
         *(options.YES, options.TENANT, options.ONLY_WORKFLOW, *options.CHANGE_OPTIONS),
     ],
     [
@@ -50,12 +51,8 @@ async def run(session: Session, glob: str | None, to: str, revive: bool) -> None
                 why = None if step.move.writes else f"({step.move} since)"
                 await table.add_one(step.entry, effect, replaces=step.then and step.now, value=why)
         session.out.warn(*map(labels.sentence, plan.notes), *past.withheld(plan, _HOW_TO_REVIVE))
-        while plan.failures:
-            session.tenant_failed(plan.failures.pop(0))
+        session.plan_failed(plan.failures)
         action = f"{past.rewind_extent(plan)} to {figures.instant(plan.to)}"
         if await changes.confirm_preview(session, action, plan.writes):
-            with changes.bulk_work(session, "Rewinding") as progress:
-                report = await plan.apply(
-                    session.operator, reason=session.reason, progress=progress
-                )
-            await changes.print_report(session, report, "Rewound")
+            rewind = partial(plan.apply, session.operator)
+            await changes.change_many(session, "Rewinding", "Rewound", rewind)

@@ -7,11 +7,10 @@ from tf_memory_console.cli.missing_key import missing_key_hint
 from tf_memory_console.cli.session import Session
 from tf_memory_console.text import reports
 
-_ERASE = options.flag("--erase", "Leave no trace of its name or values. It cannot be undone.")
+_ERASE = options.flag("--erase", "Leave no trace of its name or values; no undo.")
 
 
 @options.command(
-    "Change",
     [_ERASE, *targets.OPTIONS],
     [
         "rm lock:sync -t acme -w 'Order sync' --reason 'ticket 4711'",
@@ -49,8 +48,5 @@ async def run(session: Session, key: str | None, match: str | None, erase: bool)
     if erase and len(chosen):
         session.out.warn(reports.NO_UNDO)
     if await changes.confirm_preview(session, f"{verb} {targets.extent(chosen)}", len(chosen)):
-        with changes.bulk_work(session, "Deleting") as progress:
-            report = await session.operator.delete_all(
-                chosen, erase=erase, reason=session.reason, summary=match, progress=progress
-            )
-        await changes.print_report(session, report, f"{verb}d")
+        change = partial(session.operator.delete_all, chosen, erase=erase, summary=match)
+        await changes.change_many(session, "Deleting", f"{verb}d", change)

@@ -11,15 +11,14 @@ from tf_memory_console.cli import changes, options, stdin, targets
 from tf_memory_console.cli.session import Session
 
 _OPTIONS = [
-    options.flag("--if-absent", "Leave a key that exists; for one tenant, with status 3."),
-    options.flag("--all-tenants", "In every tenant that has the workflow. It previews first."),
-    options.flag("--erase", "Keep no copy of its earlier values. It cannot be undone."),
+    options.flag("--if-absent", "Leave a key that exists; in one tenant, status 3."),
+    options.flag("--all-tenants", "Wherever the workflow is, after a preview."),
+    options.flag("--erase", "Keep no copy of its earlier values; no undo."),
     options.YES,
 ]
 
 
 @options.command(
-    "Change",
     [options.KEY, options.VALUE, options.TTL, options.NO_TTL, *_OPTIONS, *options.SET_OPTIONS],
     [
         "set retry_count 0 -t acme -w 'Order sync' --reason 'ticket 4711'",
@@ -79,11 +78,8 @@ async def _set_everywhere(
     with KeyTable(session, effects=True) as table:
         for tenant, workflow in places:
             with session.continue_on_error():
-                address, found = (
-                    Address(tenant.name, workflow, key),
-                    await tenant.entry(workflow, key),
-                )
-                now = session.store.now()
+                address = Address(tenant.name, workflow, key)
+                found, now = await tenant.entry(workflow, key), session.store.now()
                 old = None if found is None or found.expired(now) else found
                 if old is not None and if_absent:
                     continue
@@ -103,8 +99,5 @@ async def _set_everywhere(
                     await table.add_one(new, effect, replaces=None if same else old)
     session.out.warn(*sorted(broken_json))
     if await changes.confirm_preview(session, f"Set {targets.extent(chosen)}", len(chosen)):
-        with changes.bulk_work(session, "Setting") as progress:
-            report = await session.operator.set_all(
-                chosen, text, expiry=expiry, reason=session.reason, progress=progress
-            )
-        await changes.print_report(session, report, "Set")
+        change = partial(session.operator.set_all, chosen, text, expiry=expiry)
+        await changes.change_many(session, "Setting", "Set", change)

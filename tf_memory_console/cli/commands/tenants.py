@@ -8,7 +8,7 @@ from tf_memory_console.cli.table import Column, Table
 from tf_memory_console.text import figures, labels
 
 
-@options.command("Look", [options.ONLY_TENANT], ["tenants -s tenants/", "tenants -t acme --json"])
+@options.command([options.ONLY_TENANT], ["tenants -s tenants/", "tenants -t acme --json"])
 async def run(session: Session) -> None:
     """List the tenants, with their counts.
 

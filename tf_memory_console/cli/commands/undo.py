@@ -8,11 +8,10 @@ from tf_memory_console.cli.session import Session
 
 _ID = click.Argument(["id"], required=False)
 _TENANTS_SHOWN = 3
-_ALL = options.flag("--all-tenants", "The whole operation, in every tenant that it touched.")
+_ALL = options.flag("--all-tenants", "In every tenant that the operation touched.")
 
 
 @options.command(
-    "Journal",
     [_ID, _ALL, options.TENANT, options.ALWAYS_CONFIRMED, *options.CHANGE_OPTIONS],
     ["undo -t acme", "undo --all-tenants", "undo mjt0b1c2x7k4qa -t acme --reason 'wrong tenant'"],
     writing=True,

@@ -14,10 +14,9 @@ _VALUE_WIDTH = 100
 
 
 @options.command(
-    "Look",
     [
         options.GLOB,
-        options.flag("--changes-only", "Leave out the keys that are there at the start."),
+        options.flag("--changes-only", "Leave out the keys that are there at first."),
         *(options.ONLY_TENANT, options.ONLY_WORKFLOW, options.REVEAL),
     ],
     ["watch 'cursor:*' -t acme -w 'Order sync'", "watch --changes-only --json"],

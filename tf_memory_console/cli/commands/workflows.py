@@ -19,7 +19,6 @@ _COLUMNS = [
 
 
 @options.command(
-    "Look",
     [options.ONLY_TENANT, options.ONLY_WORKFLOW],
     ["workflows -s tenants/", "workflows -w 'Order sync' --json"],
 )
