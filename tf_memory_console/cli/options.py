@@ -42,15 +42,15 @@ def workflow(help: str, **settings: Any) -> click.Option:
     return value("-w --workflow", "ID|NAME", help, shell_complete=completion.workflows, **settings)
 
 
-def local_path(name: str, metavar: str) -> click.Argument:
+def local_path(name: str, metavar: str, *, required: bool = True) -> click.Argument:
     """It refuses a URL: as a path, s3://bucket would be a folder named s3: on this machine."""
 
-    def check(ctx: click.Context, _: click.Parameter, path: str) -> str:
-        if "://" in path and not ctx.resilient_parsing:
+    def check(ctx: click.Context, _: click.Parameter, path: str | None) -> str | None:
+        if path and "://" in path and not ctx.resilient_parsing:
             raise click.BadParameter("Give a path on this machine. Between stores, use copy.")
         return path
 
-    return click.Argument([name], metavar=metavar, type=PATH, callback=check)
+    return click.Argument([name], metavar=metavar, type=PATH, callback=check, required=required)
 
 
 KEY = click.Argument(["key"], shell_complete=completion.keys)

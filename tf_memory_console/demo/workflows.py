@@ -28,6 +28,8 @@ async def traffic(store: Store, *, pause: float = 0.5) -> None:
 
 async def _sync_orders(tenant: Tenant, now: int, run: int) -> bool:
     """Gives whether it ran: where the lock is stuck it only counts retries, until that is gone."""
+    if tenant.name == sample.JUMPED_TENANT:
+        return False  # a write every few seconds would refuse the rewind of its cursor, or the undo
     memory = tenant.workflow(sample.ORDER_SYNC)
     if (await memory.set(sample.LOCK, True, ttl=60, if_absent=True)).old_value is not None:
         await memory.increment("retry_count")
