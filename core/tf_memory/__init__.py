@@ -1,7 +1,7 @@
 """The state that workflows and agents keep between runs.
 
 Applications need `open` and the names here. The operator's larger tools are in the public modules
-`config`, `doctor`, `find`, `retention`, `transfer` and their like; see docs/library.md.
+`config`, `doctor`, `find`, `retention`, `transfer` and their like; see docs/reference/tools.md.
 """
 
 import importlib
@@ -67,7 +67,7 @@ from tf_memory.model.rows import Ref, Row, Space
 from tf_memory.model.standby import Standby
 from tf_memory.model.times import KEEP, Clock, Extend, system_clock
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "KEEP",

@@ -155,7 +155,7 @@ def test_metrics(cli, tenants, tmp_path, clock):
 
 def test_the_documented_alert_rules(cli, tenants, tmp_path):
     (rules,) = re.findall(
-        r"^```yaml\n(.*?)^```", (ROOT / "docs/triage.md").read_text(), re.S | re.M
+        r"^```yaml\n(.*?)^```", (ROOT / "docs/reference/doctor.md").read_text(), re.S | re.M
     )
     (tmp_path / "rules.yml").write_text(rules)
     promtool("check", "rules", tmp_path / "rules.yml")

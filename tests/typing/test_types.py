@@ -14,7 +14,9 @@ from tests.test_docs import blocks
 
 PAGES = [
     ROOT / "README.md",
-    *(ROOT / "docs" / name for name in ["blocking.md", "library.md", "locks.md", "recipes.md"]),
+    ROOT / "docs/guides/recipes.md",
+    ROOT / "docs/reference/library.md",
+    ROOT / "docs/reference/locks.md",
 ]
 CHECKERS = {
     "mypy": ["--strict", "."],

@@ -1,4 +1,4 @@
-"""The console. docs/console.md is its manual."""
+"""The console. docs/reference/console.md is its manual."""
 
 from tf_memory_console.tui.launch import run_console, run_demo
 

@@ -1,4 +1,4 @@
-"""Which store is meant, and what the two files say of it. See docs/configuration.md."""
+"""Which store is meant, and what the two files say of it. See docs/reference/configuration.md."""
 
 from tf_memory.config.choosing import (
     RECORDING_VARIABLE,

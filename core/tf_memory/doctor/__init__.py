@@ -1,4 +1,4 @@
-"""The health of workflows, and what needs an operator. docs/doctor.md has the rules."""
+"""The health of workflows, and what needs an operator. docs/reference/doctor.md has the rules."""
 
 import importlib
 from typing import TYPE_CHECKING

@@ -1,1 +1,1 @@
-"""Stores for other libraries, each behind an extra. See docs/integrations.md."""
+"""Stores for other libraries, each behind an extra. See docs/reference/library.md."""

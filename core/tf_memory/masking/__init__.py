@@ -1,4 +1,4 @@
-"""Finding and hiding secrets. docs/doctor.md lists what counts as one.
+"""Finding and hiding secrets. docs/reference/erasing.md lists what counts as one.
 
 Every call takes any text, in time linear in its length, and raises nothing for it.
 """

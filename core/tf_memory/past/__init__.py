@@ -1,4 +1,4 @@
-"""The past of a store: recording it, a key's history, and putting keys back. See docs/past.md.
+"""The past of a store: recording it, a key's history, and rewinding. See docs/guides/past.md.
 
 `tf_memory.open(location, at=...)` and `Store.at` give the store as it was.
 """

@@ -1,4 +1,4 @@
-"""How long records are kept, what is due, and the purge that removes it. See docs/retention.md."""
+"""How long records are kept, and the purge of what is due. See docs/reference/retention.md."""
 
 from tf_memory.retention.planning import PurgePlan, plan_purge
 from tf_memory.retention.policy import Policy

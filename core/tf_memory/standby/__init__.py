@@ -1,4 +1,4 @@
-"""A standby: a store that follows another until it is promoted. See docs/standby.md.
+"""A standby: a store that follows another until it is promoted. See docs/reference/backup.md.
 
 `Store.standby` says whether a store is one, and how far behind it is.
 """

@@ -1,6 +1,6 @@
 """The same store with blocking calls, for scripts, threads and forking servers.
 
-Results, errors and the other types are those of `tf_memory`. See docs/blocking.md.
+Results, errors and the other types are those of `tf_memory`. See docs/reference/library.md.
 """
 
 import functools

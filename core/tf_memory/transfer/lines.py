@@ -1,4 +1,4 @@
-"""An entry as one line of JSON, and back. docs/backup.md describes the fields."""
+"""An entry as one line of JSON, and back. docs/formats.md describes the fields."""
 
 import difflib
 import functools

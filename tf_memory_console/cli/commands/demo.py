@@ -39,7 +39,7 @@ async def _write(session: Session, folder: str) -> None:
 
     async with tf_memory.open(folder) as store:
         recording = Recorder(store).folder
-        if os.path.lexists(recording) and not await store.exists():
+        if await asyncio.to_thread(recording.exists) and not await store.exists():
             raise InputError(
                 f"{recording} would be the demo's recording, and is there already",
                 "Remove it if it is an earlier demo's, or choose another folder.",

@@ -1,1 +1,1 @@
-"""The PostgreSQL backend. See docs/postgresql.md."""
+"""The PostgreSQL backend. See docs/reference/postgresql.md."""

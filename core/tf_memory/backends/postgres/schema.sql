@@ -1,4 +1,4 @@
--- The tables and functions of a tf-memory store. See docs/postgresql.md.
+-- The tables and functions of a tf-memory store. See docs/formats.md.
 
 CREATE TABLE tfm_meta (key text PRIMARY KEY, value text NOT NULL);
 INSERT INTO tfm_meta VALUES ('format', '1');

@@ -1,1 +1,1 @@
-"""`s3://bucket/prefix`: one object a key, changed by conditional writes. See docs/s3.md."""
+"""`s3://bucket/prefix`: an object a key, with conditional writes. See docs/reference/s3.md."""

@@ -1,6 +1,6 @@
 """The names of objects. They sort as the keys do, so that a listing is in key order.
 
-docs/s3.md describes them; changing one needs a new format version.
+docs/formats.md describes them; changing one needs a new format version.
 """
 
 import hashlib

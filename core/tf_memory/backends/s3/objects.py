@@ -6,7 +6,7 @@ The padding makes the object's length, which a listing gives for free, tell what
     HEADER + n * _BLOCK             anything that must be fetched to be known
     any other                       plain text with no expiry, whose size follows from the length
 
-docs/s3.md describes this; changing it needs a new format version.
+docs/formats.md describes this; changing it needs a new format version.
 """
 
 import re

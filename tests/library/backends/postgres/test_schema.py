@@ -13,8 +13,8 @@ from tf_memory.testing.rows import LONG, plant
 OURS = "SELECT count(*) FROM pg_class WHERE relname LIKE 'tfm%'"
 
 
-def from_the_manual(heading):
-    manual = (ROOT / "docs/postgresql.md").read_text()
+def from_the_manual(heading, page="reference/postgresql.md"):
+    manual = (ROOT / "docs" / page).read_text()
     return re.search(rf"# {heading}\n.*?```sql\n(.*?)```", manual, re.DOTALL)[1]
 
 
@@ -37,7 +37,7 @@ async def test_an_administrator_can_create_and_query_it(store, postgres_server):
     postgres_server.sql(schema.script(), store.location)
     assert await store.exists()
     await store.tenant("acme").workflow("order-sync").set("k", "v")
-    assert postgres_server.sql(from_the_manual("The schema"), store.location) == "k|v"
+    assert postgres_server.sql(from_the_manual("PostgreSQL", "formats.md"), store.location) == "k|v"
 
 
 async def test_a_reader_sees_a_store_that_appears_or_goes(store, memory, other, admin):
