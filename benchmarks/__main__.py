@@ -10,6 +10,7 @@ ALL = [
     "changes",
     "throughput",
     "blocking",
+    "journaled",
     "stalls",
     "collisions",
     "waiting",

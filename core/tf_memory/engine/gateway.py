@@ -38,7 +38,7 @@ from tf_memory.hosts.host import RunningHost
 from tf_memory.model.catalog import Catalog, Run
 from tf_memory.model.errors import NotFoundError, StoreError, UnsupportedError
 from tf_memory.model.query import Count, Item, Page, Query, pages
-from tf_memory.model.rows import CLAIMS, Ref, Row
+from tf_memory.model.rows import CLAIMS, Ref, Row, Space
 from tf_memory.model.standby import Standby
 from tf_memory.model.whole_words import Match, Word
 
@@ -48,6 +48,7 @@ U = TypeVar("U")
 CHECK_LOCATION = "Check the location, and that its volume is mounted."
 
 _LONGEST_BACKLOG = 1000
+_RECORDS = Space.RECORDS
 
 
 class Gateway:
@@ -243,8 +244,9 @@ class Gateway:
 
     async def unindexed(self, refs: Sequence[Ref], *, or_no_index: bool = False) -> set[Ref]:
         """As `HostedBackend.unindexed`; none on another backend."""
-        if isinstance(self._backend, HostedBackend):
-            return await self._ask(self._backend.unindexed, refs, or_no_index)
+        records = [ref for ref in refs if ref.scope is _RECORDS]
+        if records and isinstance(self._backend, HostedBackend):
+            return await self._ask(self._backend.unindexed, records, or_no_index)
         return set()
 
     async def require_store(self) -> None:

@@ -65,9 +65,9 @@ class Upkeep:
 
     async def start(self, gateway: Gateway) -> None:
         """On a server, stay for its first look, so that an idle store has no request in flight."""
-        if self.is_resting(tenant := gateway.tenant) or gateway.closed:
+        if gateway.closed:
             return
-        now = gateway.now()
+        tenant, now = gateway.tenant, gateway.now()
         self._rest(tenant, _REST)
         running = self._running.get(tenant)
         if running is not None and _is_under_way(running[0]):

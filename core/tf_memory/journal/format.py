@@ -2,7 +2,7 @@
 
 import enum
 import hashlib
-import secrets
+import os
 from dataclasses import dataclass, field, replace
 from typing import Any, Final, NamedTuple
 
@@ -11,9 +11,9 @@ import orjson
 
 from tf_memory.journal.links import CameFrom, Route, began_after
 from tf_memory.model.errors import CorruptError
-from tf_memory.model.exact import cell_fields, read_cell
+from tf_memory.model.exact import dump_exactly, read_cell
 from tf_memory.model.rows import Ref, Row, Space, scope_of, to_bytes, to_text
-from tf_memory.model.times import DAY, HOUR, YEAR
+from tf_memory.model.times import DAY, HOUR, SECOND, YEAR
 
 VALUES_KEPT_MS: Final = 7 * DAY
 ENTRIES_KEPT_MS: Final = YEAR
@@ -35,12 +35,21 @@ ERASED: Final = "(erased)"
 """Stands where the name of an erased key stood."""
 
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
+_PAIRS = [first + second for first in _DIGITS for second in _DIGITS]
 _ID_WIDTH = 10
 _TIME_WIDTH, _SALT_WIDTH = 8, 6
-_SALTS = 36**_SALT_WIDTH
+_SALTS: int = 36**_SALT_WIDTH
 _ID_TIMES = 36**7, 34 * 36**7
 """From 1972 to 2054 a time has eight digits, so that ids sort as text. Later ids just count on."""
+_SMALLER_STEPS = 256
+"""Past 2,000 entries a second, whole salts would take ids ever further ahead of the clock."""
 _CLOCK_SLACK = HOUR
+
+# A write makes a dozen of these, and the constructors of named tuples take three times as long.
+_new = tuple.__new__
+_JOURNAL = Space.JOURNAL
+_EMPTY = Row("")
+_encode = msgspec.json.Encoder().encode
 
 
 class Detail(enum.Enum):
@@ -128,9 +137,8 @@ class Change:
 
 
 def entry_row(entry: JournalEntry) -> Row:
-    fields = msgspec.to_builtins(entry)
-    del fields["aged"]
-    return Row(msgspec.json.encode(fields).decode())
+    stored, _, _ = _encode(entry).rpartition(b',"aged":')  # the last field
+    return _new(Row, (stored.decode() + "}", None, None))
 
 
 def read_entry(row: Row) -> JournalEntry:
@@ -154,19 +162,23 @@ def without_name(change: Change, digest: str | None) -> Change:
 
 
 def change_row(change: Change) -> Row:
-    document = cell_fields("workflow", change.ref.workflow) | cell_fields("key", change.ref.key)
-    document |= {"effect": change.effect, "confirmed": change.confirmed}
+    scope, key = change.ref
+    document: dict[str, Any] = {
+        "workflow": scope if isinstance(scope, str) else None,
+        "key": key,
+        "effect": change.effect,
+        "confirmed": change.confirmed,
+    }
     if change.came_from is not None:
-        workflow, renamed = change.came_from
-        document["from"] = cell_fields("workflow", workflow) | {"renamed": renamed}
+        document["from"] = change.came_from._asdict()
     if change.ack is not None:
         document["ack"] = change.ack._asdict()
     if change.erased:
         document |= {"erased": True, "digest": change.digest}
     if change.has_values:
-        before = _row_fields(change.before, change.unindexed)
-        document |= {"before": before, "after": _row_fields(change.after)}
-    return Row(orjson.dumps(document).decode())
+        document["before"] = _row_fields(change.before, change.unindexed)
+        document["after"] = _row_fields(change.after, False)
+    return _new(Row, (dump_exactly(document), None, None))
 
 
 def read_change(row: Row) -> Change:
@@ -191,13 +203,17 @@ def read_change(row: Row) -> Change:
 
 def new_salt() -> int:
     """The random part of an id."""
-    return secrets.randbelow(_SALTS)
+    return int.from_bytes(os.urandom(8)) % _SALTS
 
 
 def next_id(head: Row | None, now: int, salt: int) -> str:
     """Ids rise and follow the clock. The salt keeps apart those of two copies of a tenant."""
     earliest, latest = _ID_TIMES
-    return _base36(max(min(max(now, earliest), latest) * _SALTS, id_number(head) + 1) + salt)
+    start = (earliest if now < earliest else latest if now > latest else now) * _SALTS
+    after = id_number(head) + 1
+    if after > start + SECOND * _SALTS:
+        salt //= _SMALLER_STEPS
+    return _base36((after if after > start else start) + salt)
 
 
 def id_number(head: Row | None) -> int:
@@ -231,7 +247,7 @@ def precedes(entry: JournalEntry, linked: JournalEntry) -> bool:
 
 
 def entry_ref(id: str) -> Ref:
-    return Ref(Space.JOURNAL, f"{ENTRIES}{id:0>{_ID_WIDTH}}")
+    return _new(Ref, (_JOURNAL, ENTRIES + id.zfill(_ID_WIDTH)))
 
 
 def ack_marker(id: str) -> Ref:
@@ -240,13 +256,16 @@ def ack_marker(id: str) -> Ref:
 
 
 def changes_prefix(id: str) -> str:
-    return f"{CHANGES}{id:0>{_ID_WIDTH}}:"
+    return f"{CHANGES}{id.zfill(_ID_WIDTH)}:"
 
 
 def digest_of(ref: Ref) -> str:
     """What a key's changes are indexed by. A hash, so that any key fits and ends clearly."""
-    workflow = b"" if ref.workflow is None else to_bytes(ref.workflow)
-    name = b"%d %d %b%b" % (ref.workflow is None, len(workflow), workflow, to_bytes(ref.key))
+    scope, key = ref
+    if isinstance(scope, str):
+        name = b"0 %d %b%b" % (len(workflow := to_bytes(scope)), workflow, to_bytes(key))
+    else:
+        name = b"1 0 " + to_bytes(key)
     return hashlib.blake2b(name, digest_size=12).hexdigest()
 
 
@@ -257,17 +276,19 @@ def index_prefix(ref: Ref) -> str:
 def index_refs(id: str, change: Change) -> list[Ref]:
     """The row that leads from a key to its change. That of an erased key may have none."""
     digest = change.digest if change.erased else digest_of(change.ref)
-    return [Ref(Space.JOURNAL, f"{INDEX}{digest}:{id:0>{_ID_WIDTH}}")] if digest else []
+    return [_new(Ref, (_JOURNAL, f"{INDEX}{digest}:{id.zfill(_ID_WIDTH)}"))] if digest else []
 
 
 def change_ref(id: str, number: int) -> Ref:
-    return Ref(Space.JOURNAL, f"{changes_prefix(id)}{number:010d}")
+    return _new(Ref, (_JOURNAL, changes_prefix(id) + str(number).zfill(10)))
 
 
 def change_rows(id: str, number: int, change: Change) -> dict[Ref, Row]:
     """A change, and the index row that leads to it from its key."""
-    place = change_ref(id, number)
-    return {place: change_row(change)} | dict.fromkeys(index_refs(id, change), Row(place.key))
+    rows = {(place := change_ref(id, number)): change_row(change)}
+    for ref in index_refs(id, change):
+        rows[ref] = _new(Row, (place.key, None, None))
+    return rows
 
 
 def entry_of(key: str) -> Ref | None:
@@ -289,30 +310,30 @@ def under_id(ref: Ref, row: Row, id: str) -> tuple[Ref, Row]:
 
 
 def due_key(at: int, stage: str = "", id: str = "") -> str:
-    return f"{DUE}{max(at, 0):015d}:{stage}:{id}"
+    return f"{DUE}{str(at if at > 0 else 0).zfill(15)}:{stage}:{id}"
 
 
 def due_rows(entry: JournalEntry) -> dict[Ref, Row]:
     """Reminders to age an entry out. Each holds the key of the last change that was dealt with."""
-    keys = [due_key(entry.at + ENTRIES_KEPT_MS, "entry", entry.id)]
+    at, id = entry.at, entry.id
+    rows = {_new(Ref, (_JOURNAL, due_key(at + ENTRIES_KEPT_MS, "entry", id))): _EMPTY}
     if entry.detail is Detail.VALUES:
-        keys.append(due_key(entry.at + VALUES_KEPT_MS, "values", entry.id))
-    return {Ref(Space.JOURNAL, key): Row("") for key in keys}
+        rows[_new(Ref, (_JOURNAL, due_key(at + VALUES_KEPT_MS, "values", id)))] = _EMPTY
+    return rows
 
 
 def _base36(number: int) -> str:
     digits = ""
     while number:
-        number, digit = divmod(number, 36)
-        digits = _DIGITS[digit] + digits
-    return digits
+        digits = _PAIRS[number % 36**2] + digits
+        number //= 36**2
+    return digits.lstrip("0")
 
 
-def _row_fields(row: Row | None, unindexed: bool = False) -> dict[str, Any] | None:
+def _row_fields(row: Row | None, unindexed: bool) -> dict[str, Any] | None:
     if row is None:
         return None
-    fields = cell_fields("value", row.value)
-    fields |= {"updated_at": row.updated_at, "expires_at": row.expires_at}
+    fields = {"value": row.value, "updated_at": row.updated_at, "expires_at": row.expires_at}
     return fields | {"unindexed": True} if unindexed else fields
 
 

@@ -34,8 +34,9 @@ class ApplicationGateway(Gateway):
 
     async def _then_upkeep(self, write: Awaitable[T]) -> T:
         result = await write
-        # With no consent, whatever the store's: it is never worth a write beside a running host.
-        await self._upkeep.start(self.of_tenant(self.tenant))
+        if not self._upkeep.is_resting(self.tenant):
+            # With no consent, whatever the store's: it is never worth a write beside a host.
+            await self._upkeep.start(self.of_tenant(self.tenant))
         return result
 
 
@@ -52,8 +53,8 @@ class JournaledGateway(ApplicationGateway):
     def only_commits(self) -> bool:
         return False
 
-    async def commit(self, operation: Operation[T]) -> T:
-        return (await self.commit_each([operation]))[0]
+    def commit(self, operation: Operation[T]) -> Awaitable[T]:
+        return self._then_upkeep(recorder(self._plain, self._note).commit(operation))
 
     async def commit_each(self, steps: Sequence[Operation[T]], *, wait: bool = True) -> list[T]:
         if not wait:  # removing expired keys changes nothing that anyone could see

@@ -1,5 +1,7 @@
 """Writing the journal: in the same commit as the change."""
 
+from __future__ import annotations  # else each call evaluates those of its inner function
+
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -35,28 +37,28 @@ class Note:
         check_short_text(self.reason or "", "reason")
 
     def entry(
-        self, head: Row | None, now: int, salt: int, rows: Iterable[Row | None]
+        self, head: Row | None, now: int, salt: int, rows: Iterable[Row | None], count: int = 0
     ) -> JournalEntry:
         """The entry that follows `head`. `rows` are those that it changes, as they were."""
-        reason, summary = (
-            _printable(text) if text else None for text in (self.reason, self.summary)
-        )
-        seen = [row.updated_at or 0 for row in rows if row]
-        seen.append(format.id_time(str(head.value)) if head else 0)
-        in_doubt = format.is_behind(now, max(seen))
+        seen = format.id_time(str(head.value)) if head else 0
+        for row in rows:
+            if row and (row.updated_at or 0) > seen:
+                seen = row.updated_at or 0
+        in_doubt = format.is_behind(now, seen)
         return JournalEntry(
             format.next_id(head, now, salt),
             now,
             _printable(self.actor),
             self.action,
-            reason,
-            summary,
+            _printable(self.reason) if self.reason else None,
+            _printable(self.summary) if self.summary else None,
             self.detail,
-            undoes=self.undoes,
+            count,
+            self.undoes,
             operation=self.operation,
             route=self.route,
             clock_in_doubt=in_doubt,
-            later_seen=max(seen) if in_doubt else None,
+            later_seen=seen if in_doubt else None,
         )
 
 
@@ -78,13 +80,14 @@ class Recorder:
 
     async def commit_each(self, steps: Sequence[Operation[T]]) -> list[T]:
         """As `Gateway.commit_each`."""
-        if not steps:
-            return []
-        operation = operations.together(steps)
+        return await self.commit(operations.together(steps)) if steps else []
+
+    async def commit(self, operation: Operation[T]) -> T:
+        """As `Gateway.commit`."""
         if self._note.detail is Detail.VALUES:
             self._unindexed = await self._gateway.unindexed(operation.refs)
-        results, self.entry = await self._gateway.commit(self._recorded(operation))
-        return results
+        result, self.entry = await self._gateway.commit(self._recorded(operation))
+        return result
 
     def reword(self, edit: Callable[[str | None], str | None]) -> None:
         """Edit the reason, from the next commit on."""
@@ -98,19 +101,22 @@ class Recorder:
 
         def decide(rows: Rows, now: int) -> Decision[tuple[T, JournalEntry | None]]:
             writes, result = operation.decide(rows, now)
-            changes = [self._change(ref, rows[ref], row) for ref, row in writes.items()]
-            if not changes:
+            if not writes:
                 return NOTHING, (result, begun)
-            journal: dict[Ref, Row | None] = {}
-            entry = begun or self._note.entry(rows[format.HEAD], now, salt, map(rows.get, writes))
+            written = dict(writes)
             if begun is None:
-                journal |= {format.HEAD: Row(entry.id), **format.due_rows(entry)}
+                before = map(rows.get, writes)
+                entry = self._note.entry(rows[format.HEAD], now, salt, before, len(writes))
+                written[format.HEAD] = Row(entry.id)
+                written |= format.due_rows(entry)
+            else:
+                entry = replace(begun, count=begun.count + len(writes))
             if entry.detail is not Detail.COUNT:
-                for number, change in enumerate(changes, entry.count):
-                    journal |= format.change_rows(entry.id, number, change)
-            entry = replace(entry, count=entry.count + len(changes))
-            journal[format.entry_ref(entry.id)] = format.entry_row(entry)
-            return {**writes, **journal}, (result, entry)
+                for number, (ref, row) in enumerate(writes.items(), entry.count - len(writes)):
+                    change = self._change(ref, rows[ref], row)
+                    written |= format.change_rows(entry.id, number, change)
+            written[format.entry_ref(entry.id)] = format.entry_row(entry)
+            return written, (result, entry)
 
         refs = operation.refs if begun else [*operation.refs, format.HEAD]
         return Operation(refs, decide, operation.prefixes, operation.unindexed)
@@ -123,4 +129,4 @@ class Recorder:
 
 
 def _printable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

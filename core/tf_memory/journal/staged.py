@@ -45,6 +45,9 @@ class StagedRecorder(Recorder):
         self._stray_rows = False
         """Whether a write to the journal that failed may still arrive."""
 
+    async def commit(self, operation: Operation[T]) -> T:
+        return (await self.commit_each([operation]))[0]
+
     async def commit_each(self, steps: Sequence[Operation[T]]) -> list[T]:
         self._gateway.require_writable()
         results: list[T] = []

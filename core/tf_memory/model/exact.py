@@ -4,6 +4,8 @@ import base64
 from collections.abc import Mapping
 from typing import Any
 
+import orjson
+
 from tf_memory.model.rows import Cell, is_unicode, to_bytes, to_text
 
 
@@ -16,6 +18,24 @@ def cell_fields(name: str, cell: Cell | None) -> dict[str, Any]:
         f"{name}_base64": base64.b64encode(to_bytes(cell)).decode(),
         f"{name}_type": "blob" if isinstance(cell, bytes) else "text",
     }
+
+
+def dump_exactly(document: dict[str, Any]) -> str:
+    """As JSON, with `cell_fields` in place of each cell that is not Unicode."""
+    try:
+        return orjson.dumps(document).decode()
+    except orjson.JSONEncodeError:
+        return orjson.dumps(_spelled_out(document)).decode()
+
+
+def _spelled_out(document: dict[str, Any]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, value in document.items():
+        if isinstance(value, str | bytes):
+            fields |= cell_fields(name, value)
+        else:
+            fields[name] = _spelled_out(value) if isinstance(value, dict) else value
+    return fields
 
 
 def read_cell(name: str, document: Mapping[str, Any]) -> Any:

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 import tf_memory
 from tests.support import output_of, python, sql
 from tf_memory import Address, Operator, Space, retention, transfer
-from tf_memory.journal import elapsed
+from tf_memory.journal import elapsed, format
 from tf_memory.journal.elapsed import Reading
+from tf_memory.model.rows import Row
 from tf_memory.model.times import DAY, HOUR
 from tf_memory.testing import ManualClock
 from tf_memory.testing.journal import FLAG, seen, stored
@@ -219,3 +220,12 @@ async def test_values_age_after_a_write_from_a_clock_far_ahead(store, clock, tmp
         with await transfer.plan_copy(store, target) as plan:
             await plan.apply(Operator(target))
         assert "FAKE" not in repr(await stored(target, Space.JOURNAL))
+
+
+def test_the_ids_of_a_busy_writer_keep_to_the_clock():
+    head, now = None, ManualClock().now
+    for number in range(40_000):  # in one second
+        id = format.next_id(head, now + number // 40, format.new_salt())
+        assert head is None or id > head.value
+        head = Row(id)
+    assert format.id_time(id) - now < 2100

@@ -20,7 +20,7 @@ from tf_memory.backends.sqlite.faults import is_missing_table
 from tf_memory.hosts import SEARCH_INDEXES
 from tf_memory.hosts.triggerfish_search import AS_THEY_ARE, Unindexed
 from tf_memory.model.query import PREFIX_ROWS, Query
-from tf_memory.model.rows import Ref, Row, Rows, Scope, Space
+from tf_memory.model.rows import Ref, Row, Rows, Space
 
 # An expiry that is kept stays in the very form that its writer gave it.
 _PUT_MEMORY = Statement(f"""
@@ -33,8 +33,10 @@ _PUT_MEMORY = Statement(f"""
 _PUT_LASTING = _PUT_MEMORY.plain.replace(", ?)", ", NULL)")  # sqlite3 is slow to bind None
 _DELETE_MEMORY = f"DELETE FROM workflow_memory WHERE workflow_id = {CELL} AND key = {CELL}"
 _PUT = {
-    space: f"INSERT INTO {table_of(space)} (key, value) VALUES ({CELL}, {CELL})"
-    " ON CONFLICT (key) DO UPDATE SET value = excluded.value"
+    space: Statement(
+        f"INSERT INTO {table_of(space)} (key, value) VALUES ({CELL}, {CELL})"
+        " ON CONFLICT (key) DO UPDATE SET value = excluded.value"
+    )
     for space in (Space.RECORDS, Space.JOURNAL)
 }
 _DELETE = {space: f"DELETE FROM {table_of(space)} WHERE key = {CELL}" for space in _PUT}
@@ -97,30 +99,35 @@ def _read_prefix(db: sqlite3.Connection, prefix: Ref) -> dict[Ref, Row | None]:
 
 
 def write(db: sqlite3.Connection, writes: Rows, check: Callable[[], None] | None = None) -> None:
-    statements: dict[tuple[str, Scope], list[tuple[Any, ...]]] = defaultdict(list)
-    for ref, row in writes.items():
-        scope, key = ref
-        if isinstance(scope, str):
-            if row is None:
-                statements[_DELETE_MEMORY, scope].append(bind_key(scope) + bind_key(key))
-            elif not (scope.isascii() and key.isascii() and row.value.isascii()):
-                cells = bind_key(scope) + bind_key(key) + bind_value(row.value)
-                statements[_PUT_MEMORY.exact, scope].append(cells + row[1:])
-            elif row.expires_at is None:
-                statements[_PUT_LASTING, scope].append(ref + row[:2])
+    statements: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
+    for (scope, key), row in writes.items():
+        if row is None:
+            if isinstance(scope, str):
+                statements[_DELETE_MEMORY].append(bind_key(scope) + bind_key(key))
             else:
-                statements[_PUT_MEMORY.plain, scope].append(ref + row)
-        elif row is None:
-            statements[_DELETE[scope], scope].append(bind_key(key))
+                statements[_DELETE[scope]].append(bind_key(key))
+            continue
+        value, updated_at, expires_at = row
+        is_plain = key.isascii() and value.isascii()
+        if not isinstance(scope, str):
+            if is_plain:
+                statements[_PUT[scope].plain].append((key, value))
+            else:
+                statements[_PUT[scope].exact].append(bind_key(key) + bind_value(value))
+        elif not (is_plain and scope.isascii()):
+            cells = bind_key(scope) + bind_key(key) + bind_value(value)
+            statements[_PUT_MEMORY.exact].append((*cells, updated_at, expires_at))
+        elif expires_at is None:
+            statements[_PUT_LASTING].append((scope, key, value, updated_at))
         else:
-            statements[_PUT[scope], scope].append(bind_key(key) + bind_value(row.value))
-    for (sql, scope), arguments in statements.items():
+            statements[_PUT_MEMORY.plain].append((scope, key, value, updated_at, expires_at))
+    for sql, arguments in statements.items():
         try:
             db.executemany(sql, arguments if check is None else _checked(arguments, check))
         except sqlite3.OperationalError as error:
             if not is_missing_table(error):
                 raise
-            schema.create(db, scope)
+            schema.create(db, next(space for space in Space if f" {table_of(space)} " in sql))
             db.executemany(sql, arguments)
 
 
