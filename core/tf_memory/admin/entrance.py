@@ -206,8 +206,10 @@ class Entrance:
 
     async def _check_new_keys(self, steps: Sequence[Operation[Any]]) -> None:
         gateway, placement = self._gateway, self._placement
+        if (doubts := await placement.doubter()) is None:
+            return
         for step in steps:
-            if any([await placement.doubts(ref) for ref in step.refs]):
+            if any(map(doubts, step.refs)):
                 rows = await gateway.read_for(step)
                 with gateway.error_context(step.refs[0]):
                     writes, _ = step.decide(rows, gateway.now())

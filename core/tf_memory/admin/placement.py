@@ -1,5 +1,8 @@
 """Refusing a change that the tenant's host would never see, such as one without its workflow."""
 
+from collections.abc import Callable
+from functools import partial
+
 from tf_memory.engine.gateway import Gateway
 from tf_memory.hosts import HOSTS
 from tf_memory.hosts.host import Host
@@ -18,15 +21,15 @@ class Placement:
         self._catalog: Catalog | None = None
         self._in_use: dict[Space, bool] = {}
 
-    async def doubts(self, ref: Ref) -> bool:
-        """Whether the tenant has a host that does not read such a key. It asks only once."""
+    async def doubter(self) -> Callable[[Ref], bool] | None:
+        """Tells the keys that the tenant's host does not read; None if it has no host."""
         host = await self._host()
-        return host is not None and (ref.space is not host.space or not host.can_get(ref.key))
+        return None if host is None else partial(_doubts, host)
 
     async def require_creatable(self, ref: Ref) -> None:
         """Raise InputError if the key is absent, and nothing would read it."""
         host = await self._host()
-        if host is None or not await self.doubts(ref):
+        if host is None or not _doubts(host, ref):
             return
         if ref.space is not host.space and await self._is_in_use(ref.space):
             return
@@ -91,3 +94,7 @@ class Placement:
             hint = "Name the workflow with workflow=. "
             hint += f"This key is in {some_of(names, most=20)}." if names else "None has this key."
         return InputError(problem, hint, argument="workflow=").at(self._gateway.tenant, ref)
+
+
+def _doubts(host: Host, ref: Ref) -> bool:
+    return ref.space is not host.space or not host.can_get(ref.key)

@@ -21,4 +21,4 @@ def refuse_new_mask(before: Cell, after: Cell) -> None:
 
 def count_masks(cell: Cell) -> int:
     text = to_text(cell)
-    return (_ESCAPED_BULLET.sub("•", text) if "\\" in text else text).count(MASK)
+    return (_ESCAPED_BULLET.sub("•", text) if "\\u2022" in text else text).count(MASK)

@@ -168,11 +168,11 @@ class Query:
 
     def fill(self, items: Iterable[Item]) -> Page:
         """Take sorted, matching items until the page is full."""
-        page, held = [], 0
+        page, held, limit = [], 0, self.limit
         for item in items:
             page.append(item)
             held += len(item.row.value)
-            if len(page) >= self.limit or held > PAGE_BYTES:
+            if len(page) >= limit or held > PAGE_BYTES:
                 return Page(page, True)
         return Page(page, False)
 

@@ -3,10 +3,13 @@
 import enum
 import hashlib
 from collections.abc import Mapping
-from typing import Final, NamedTuple, TypeAlias, TypeGuard
+from typing import Any, Final, NamedTuple, TypeAlias, TypeGuard
 
 Cell: TypeAlias = str | bytes
 """A stored value. `bytes` is a BLOB; text in broken UTF-8 keeps its bytes as escaped surrogates."""
+
+new_tuple: Final[Any] = tuple.__new__
+"""`new_tuple(Row, fields)` takes a third of the time of `Row(*fields)`, where rows are many."""
 
 
 class Space(enum.Enum):

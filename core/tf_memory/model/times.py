@@ -1,6 +1,7 @@
 """Clocks, instants and durations, as they are stored and as people type them."""
 
 import enum
+import functools
 import math
 import re
 import time
@@ -26,6 +27,7 @@ YEAR: Final = 365 * DAY
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _FIRST_MS = (datetime.min.replace(tzinfo=UTC) - _EPOCH) // _MILLISECOND
+_ISO_ENDS = [f"{ms:03d}Z" for ms in range(SECOND)]  # an export writes millions of times
 _LONGEST_TYPED = 100
 _SECONDS_IN_2001, _MS_IN_1973 = 10**9, 10**11
 _NO_TTL = ("never", "none", "off", "-")
@@ -124,7 +126,19 @@ def to_ms(moment: datetime) -> int:
 
 def to_iso(ms: int) -> str:
     """ISO 8601 in UTC with milliseconds, such as `2026-12-30T07:00:01.000Z`."""
-    return to_datetime(ms).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    if not _FIRST_MS <= ms <= MAX_TIME_MS:
+        ms = to_ms(to_datetime(ms))
+    return f"{_iso_hour(ms // HOUR)}{_iso_second(ms % HOUR // SECOND)}{_ISO_ENDS[ms % SECOND]}"
+
+
+@functools.lru_cache(maxsize=16384)
+def _iso_hour(hours: int) -> str:
+    return to_datetime(hours * HOUR).isoformat()[:14]
+
+
+@functools.cache
+def _iso_second(seconds: int) -> str:
+    return f"{seconds // 60:02d}:{seconds % 60:02d}."
 
 
 def deadline(ttl: float | timedelta | datetime, now: int) -> int:

@@ -8,6 +8,7 @@ import asyncio
 import sqlite3
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from itertools import compress
 from operator import methodcaller
 from pathlib import Path
 from typing import Self, TypeVar
@@ -21,7 +22,7 @@ from tf_memory.model.errors import StorageError
 from tf_memory.model.rows import Ref
 from tf_memory.transfer.lines import Title
 from tf_memory.transfer.manifest import Saved, Unread
-from tf_memory.transfer.restoring import read_manifest, read_tenant
+from tf_memory.transfer.restoring import history_refs, read_manifest, read_tenant
 
 T = TypeVar("T")
 
@@ -124,14 +125,11 @@ class BackupBackend(FrozenBackend):
     async def _load(self, saved: Saved) -> _Loaded:
         loaded = _Loaded()
         loaded.run(methodcaller("execute", "BEGIN"))
-        async for lines in read_tenant(self._folder, saved):
-            loaded.unindexed.update(line.ref for line in lines if line.unindexed)
-            loaded.titles.update(
-                (line.ref.workflow, line.title)
-                for line in lines
-                if line.ref.workflow and line.title
-            )
-            rows = {line.ref: line.row for line in lines}
+        async for is_history, (_, columns, _, titles) in read_tenant(self._folder, saved):
+            refs = history_refs(columns) if is_history else list(columns.refs())
+            loaded.unindexed.update(compress(refs, columns.unindexed))
+            loaded.titles |= titles
+            rows = dict(zip(refs, columns.rows(), strict=True))
             await asyncio.to_thread(loaded.run, partial(writes.write, writes=rows))
         loaded.run(methodcaller("commit"))
         return loaded

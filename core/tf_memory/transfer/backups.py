@@ -17,9 +17,9 @@ from tf_memory.journal import ageing, format
 from tf_memory.model.arguments import checked
 from tf_memory.model.errors import InputError, StoreError, quoted
 from tf_memory.model.exact import cell_fields
-from tf_memory.model.rows import Space
 from tf_memory.model.times import to_iso
-from tf_memory.transfer import lines, manifest, routing
+from tf_memory.transfer import line_batches, lines, manifest, routing
+from tf_memory.transfer.columns import Columns, without_history
 from tf_memory.transfer.files import explained
 from tf_memory.transfer.manifest import Saved, Unread
 from tf_memory.transfer.restoring import read_manifest, read_tenant
@@ -100,8 +100,8 @@ async def _fill(
 
     meter = Meter(progress, sum(each.keys.rows + each.journal.rows for each in saved))
     for each in (await asyncio.to_thread(read_manifest, output.path, manifest.UNFINISHED)).tenants:
-        async for rows in read_tenant(output.path, each):
-            meter.advance(len(rows))
+        async for _, batch in read_tenant(output.path, each):
+            meter.advance(len(batch.columns.keys))
         result.tenants[each.tenant] = each.keys.rows
         result.bytes += each.keys.bytes + each.journal.bytes
     output.publish()
@@ -113,11 +113,11 @@ async def _save(store: Store, name: str, keys: "_File", journal: "_File", meter:
     aged, catalog = await ageing.past_their_values(gateway), await gateway.catalog()
     async with contextlib.aclosing(gateway.dump()) as pages:
         async for items, unindexed in pages:
-            for ref, row, _ in items:
-                if ref.scope is not Space.JOURNAL:
-                    fields = lines.row_fields(name, ref, row, ref in unindexed)
-                    keys.write(lines.encode(fields | lines.title_fields(catalog, ref.workflow)))
-                elif not ref.key.startswith(format.LOCAL):
+            rows, history = without_history(items)
+            columns = Columns.of_items(rows, unindexed)
+            keys.write(line_batches.encode(name, columns, catalog), len(rows))
+            for ref, row, _ in history:
+                if not ref.key.startswith(format.LOCAL):
                     if ref.key.startswith(format.CHANGES) and format.entry_of(ref.key) in aged:
                         row = format.change_row(format.without_values(format.read_change(row)))
                     fields = cell_fields("key", ref.key) | cell_fields("value", row.value)
@@ -136,10 +136,10 @@ class _File:
         self._digest = hashlib.sha256()
         self._rows = 0
 
-    def write(self, line: bytes) -> None:
-        self._file.write(line)
-        self._digest.update(line)
-        self._rows += 1
+    def write(self, data: bytes, rows: int = 1) -> None:
+        self._file.write(data)
+        self._digest.update(data)
+        self._rows += rows
 
     def finish(self) -> manifest.File:
         with self._file as file:

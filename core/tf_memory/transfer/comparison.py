@@ -3,22 +3,21 @@
 import asyncio
 import enum
 import math
-from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Final, NamedTuple
 
 from tf_memory.api.browsing import Address
-from tf_memory.engine.batches import BATCH_ROWS, REQUESTS_AT_ONCE, chunks
+from tf_memory.engine.batches import BATCH_ROWS, chunks
 from tf_memory.engine.gateway import Gateway
-from tf_memory.engine.scratch import Fields, KeyList
-from tf_memory.model.query import Query
-from tf_memory.model.rows import Ref, Row, Scope, Space, size_of
+from tf_memory.engine.scratch import Fields
+from tf_memory.model.rows import Ref, Row, Space, new_tuple
+from tf_memory.transfer.columns import Columns
 from tf_memory.transfer.merging import Merge
 from tf_memory.transfer.provenance import Provenance
 from tf_memory.transfer.staging import StagedTenant
-
-_ROWS_PER_PAGE = 1000
+from tf_memory.transfer.target import SAME, Found, Seen, TargetReader, seen_of
 
 
 class Effect(enum.Enum):
@@ -57,27 +56,26 @@ class Tally:
         return self.writes + self.journal_rows > 0
 
 
-class Seen(NamedTuple):
-    """A row of the target, without its value."""
-
-    fingerprint: bytes
-    updated_at: int | None
-    expires_at: int | None
-    size: int
-
-    def expired(self, now: int) -> bool:
-        return Row("", None, self.expires_at).expired(now)
-
-
 class Pair(NamedTuple):
+    """A key that is to be written, or with nothing `wanted` to be removed."""
+
+    effect: Effect
+    seen: Seen | None
     ref: Ref
     wanted: Row | None
-    seen: Seen | None
-    unindexed: bool = False
+    unindexed: bool
+    size: int
+    """The bytes that it adds to a commit."""
 
-    @property
-    def size(self) -> int:
-        return (len(self.wanted.value) if self.wanted else 0) + (self.seen.size if self.seen else 0)
+
+class Difference(NamedTuple):
+    """A key that the target does not have as it is wanted."""
+
+    ref: Ref
+    wanted: Row | None
+    is_there: bool
+    planned: bool
+    """Whether it differed already when the plan was made."""
 
 
 class Comparison:
@@ -99,113 +97,128 @@ class Comparison:
         self.tally = Tally()
         self.expired = 0
         """How many of the rows to write have expired already."""
-        self.seen = staged.new_list()
-        """The target when the plan was made."""
         self.merge = Merge(staged, gateway)
         origin = staged.origin
         self.provenance = None if origin is None else Provenance(gateway, origin, staged.new_list)
         self._reads_all = mirror
-        self._gone = staged.new_list()
-        """Keys that an earlier copy brought, and that the source no longer has."""
+        self._found = staged.new_list()
+        """What was `Found` for each staged page of which the target had a key."""
+        self._removals = staged.new_list()
 
     async def make(self, advance: Callable[[int], None]) -> None:
         self.now = await self.gateway.synced_now()
-        keys, provenance = self.staged.keys, self.provenance
+        tally, provenance = self.tally, self.provenance
         if provenance is not None:
             await provenance.load()
             self._reads_all = not provenance.is_first_copy
-        self.seen = await self.read_target(keys)
-        for ref, found in self.seen.missing_from(keys) if provenance else ():
-            if self._was_brought(Pair(ref, None, Seen(*found))):
-                self._gone.add(ref, ())
         await self.merge.make(with_erasures=provenance is not None)
-        counts: Counter[str] = Counter()
-        async for batch in self.batches(self.staged.keys, self.seen):
-            if self.knows_index:
-                there = [p.ref for p in batch if p.wanted and p.seen and not p.unindexed]
-                self.unsearchable |= await self.gateway.unindexed(there, or_no_index=True)
-            for pair in batch:
-                counts[(effect := self.effect(pair)).value] += 1
-                if effect is not Effect.UNCHANGED and pair.wanted is not None:
-                    self.expired += pair.wanted.expired(self.now)
-                if effect is not Effect.UNCHANGED and self._was_brought(pair):
-                    self.merge.note_change(pair.ref, removed=pair.wanted is None)
+        target = self._target(self._note_other)
+        for page in self.staged.keys.pages():
+            await self._compare(page, await target.look_up(page))
             if provenance is not None:
-                provenance.add((pair.ref, pair.wanted) for pair in batch if pair.wanted)
-            advance(sum(pair.wanted is not None for pair in batch))
-        history, erased = self.staged.journal_rows, len(self.merge.erased)
-        self.tally = Tally(**counts, journal_rows=history, erase=erased)
+                provenance.add(page)
+            advance(len(page.keys))
+        await target.finish()
+        if provenance is not None:
+            provenance.flush()
+        tally.remove, tally.erase = len(self._removals), len(self.merge.erased)
+        tally.journal_rows = self.staged.journal_rows
 
-    def effect(self, pair: Pair) -> Effect:
-        wanted, seen = pair.wanted, pair.seen
-        if wanted is None:
-            return Effect.UNCHANGED if seen is None else Effect.REMOVE
-        if seen is None:
-            return Effect.CREATE
-        if dated(wanted, seen.updated_at).fingerprint() == seen.fingerprint:
-            return Effect.REPLACE if pair.ref in self.unsearchable else Effect.UNCHANGED
-        return Effect.CREATE if seen.expired(self.now) else Effect.REPLACE
-
-    async def batches(self, wanted: KeyList, seen: KeyList) -> AsyncIterator[list[Pair]]:
-        for batch in chunks(self._pairs(wanted, seen), BATCH_ROWS, lambda pair: pair.size):
+    async def planned(self, effects: Iterable[Effect]) -> AsyncIterator[list[Pair]]:
+        """The keys with these effects, some at a time."""
+        for pairs in self._planned(effects):
             await asyncio.sleep(0)
-            yield batch
-
-    async def planned(self, effects: Iterable[Effect]) -> AsyncIterator[Pair]:
-        """The keys with these effects."""
-        if chosen := self._occurring(effects):
-            async for batch in self.batches(self.staged.keys, self.seen):
-                for pair in batch:
-                    if self.effect(pair) in chosen:
-                        yield pair
+            yield pairs
 
     def records(self, effects: Iterable[Effect]) -> Iterator[Address]:
-        if chosen := self._occurring(effects):
-            for pair in self._pairs(self.staged.keys, self.seen, Space.RECORDS):
-                if self.effect(pair) in chosen:
-                    yield Address(self.gateway.tenant, None, pair.ref.key)
+        for pairs in self._planned(effects, Space.RECORDS):
+            yield from (Address(self.gateway.tenant, None, pair.ref.key) for pair in pairs)
 
-    async def read_target(self, wanted: KeyList) -> KeyList:
-        """What the target holds, if it can at a cost that follows the source's size."""
-        seen, of_keys = self.staged.new_list(), wanted is self.staged.keys
-        budget = math.inf if self._reads_all and of_keys else 2 * len(wanted)
-        if not await self._read_all(seen, of_keys, budget):
-            for refs in chunks((ref for ref, _ in wanted.missing_from(seen)), REQUESTS_AT_ONCE):
-                rows = zip(refs, await self.gateway.each(self.gateway.read, refs), strict=True)
-                seen.extend((ref, _seen(row)) for ref, row in rows if row)
-        return seen
+    async def look_again(self, on_difference: Callable[[Difference], None]) -> None:
+        """Read the target anew."""
 
-    async def _read_all(self, seen: KeyList, of_keys: bool, budget: float) -> bool:
-        """False if the target has more rows than the budget."""
-        for space in (Space.WORKFLOWS, Space.RECORDS) if of_keys else (Space.JOURNAL,):
-            query = Query(space, limit=int(min(budget + 1, _ROWS_PER_PAGE)))
-            async for items in self.gateway.pages(query):
-                seen.extend((item.ref, _seen(item.row)) for item in items)
-                if (budget := budget - len(items)) < 0:
-                    return False
-        return True
+        def on_other(ref: Ref, _: Row) -> None:
+            planned = bool(self._removals) and self._removals.get(ref) is not None
+            if planned or self.mirror:
+                on_difference(Difference(ref, None, True, planned))
 
-    def _was_brought(self, pair: Pair) -> bool:
-        provenance, seen = self.provenance, pair.seen
-        return bool(provenance and seen and provenance.brought(pair.ref, seen.fingerprint))
+        target = self._target(on_other)
+        for page, then in self.staged.keys.beside(self._found):
+            found = await target.look_up(page) or [None] * len(page.keys)
+            if found.count(SAME) < len(found):
+                for at, (ref, wanted) in enumerate(zip(page.refs(), page.rows(), strict=True)):
+                    if found[at] is not SAME:
+                        planned = then is None or then[at] is not SAME
+                        on_difference(Difference(ref, wanted, found[at] is not None, planned))
+        await target.finish()
 
-    def _occurring(self, effects: Iterable[Effect]) -> set[Effect]:
-        return {effect for effect in effects if getattr(self.tally, effect.value)}
+    def _target(self, on_other: Callable[[Ref, Row], None]) -> TargetReader:
+        budget = math.inf if self._reads_all else 2 * len(self.staged.keys)
+        return TargetReader(self.gateway, budget, on_other)
 
-    def _pairs(self, wanted: KeyList, seen: KeyList, scope: Scope | None = None) -> Iterator[Pair]:
-        for ref, (*row, unindexed, _), found in wanted.beside(seen, scope):
-            yield Pair(ref, Row(*row), Seen(*found) if found else None, unindexed)
-        if (self.mirror or self._gone) and wanted is self.staged.keys:
-            for ref, found in seen.missing_from(wanted, scope):
-                if self.mirror or self._gone.get(ref) is not None:
-                    yield Pair(ref, None, Seen(*found))
+    async def _compare(self, page: Columns, found: list[Found] | None) -> None:
+        tally, now = self.tally, self.now
+        if found is None:
+            tally.create += len(page.keys)
+            self.expired += sum(end <= now for end in page.expires if end is not None)
+            return
+        if self.knows_index and page.workflows[0] is None:
+            await self._find_unsearchable(page, found)
+        tally.unchanged += found.count(SAME)
+        for at, fields in enumerate(found):
+            if fields is not SAME:
+                seen = Seen(*fields) if fields else None
+                self.expired += Row("", None, page.expires[at]).expired(now)
+                tally.create += (effect := self._effect(seen)) is Effect.CREATE
+                tally.replace += effect is Effect.REPLACE
+                if seen and self._was_brought(page.ref(at), seen):
+                    self.merge.note_change(page.ref(at), removed=False)
+        self._found.add(page.ref(-1), tuple(found))
 
+    async def _find_unsearchable(self, page: Columns, found: list[Found]) -> None:
+        """They then count as different."""
+        there = {
+            ref: at for at, ref in enumerate(page.refs()) if found[at] and not page.unindexed[at]
+        }
+        for ref in await self.gateway.unindexed(list(there), or_no_index=True):
+            self.unsearchable.add(ref)
+            if found[at := there[ref]] is SAME:
+                found[at] = seen_of(Row(page.values[at]))
 
-def dated(row: Row, updated_at: int | None) -> Row:
-    """A workflow key from a line that gives no `updated_at` takes this one."""
-    undated = row.updated_at is None and updated_at is not None
-    return row._replace(updated_at=updated_at) if undated else row
+    def _note_other(self, ref: Ref, row: Row) -> None:
+        if brought := self._was_brought(ref, Seen(*(fields := seen_of(row)))):
+            self.merge.note_change(ref, removed=True)
+        if brought or self.mirror:
+            self._removals.add(ref, fields)
 
+    def _was_brought(self, ref: Ref, seen: Seen) -> bool:
+        return self.provenance is not None and self.provenance.brought(ref, seen.fingerprint)
 
-def _seen(row: Row) -> Fields:
-    return row.fingerprint(), row.updated_at, row.expires_at, size_of(row.value)
+    def _effect(self, seen: Seen | None) -> Effect:
+        """Of writing a key that is not as wanted."""
+        return Effect.CREATE if seen is None or seen.expired(self.now) else Effect.REPLACE
+
+    def _planned(
+        self, effects: Iterable[Effect], space: Space | None = None
+    ) -> Iterator[list[Pair]]:
+        chosen = [effect for effect in effects if getattr(self.tally, effect.value)]
+        if any(effect is not Effect.REMOVE for effect in chosen):
+            for page, found in self.staged.keys.beside(self._found, space):
+                yield self._pairs(page, found, chosen)
+        if Effect.REMOVE in chosen:
+            for some in chunks(self._removals.items(space), BATCH_ROWS):
+                gone = ((ref, Seen(*seen)) for ref, seen in some)
+                yield [Pair(Effect.REMOVE, seen, ref, None, False, seen.size) for ref, seen in gone]
+
+    def _pairs(self, page: Columns, found: Fields | None, chosen: list[Effect]) -> list[Pair]:
+        keys = page.refs(), page.rows(), page.unindexed, map(len, page.values)
+        if found is None:
+            new = zip(repeat(Effect.CREATE), repeat(None), *keys, strict=False)
+            return list(map(new_tuple, repeat(Pair), new)) if Effect.CREATE in chosen else []
+        pairs = []
+        for fields, ref, wanted, unindexed, size in zip(found, *keys, strict=True):
+            seen = None if fields is None or fields is SAME else Seen(*fields)
+            if (effect := Effect.UNCHANGED if fields is SAME else self._effect(seen)) in chosen:
+                size += seen.size if seen else 0
+                pairs.append(Pair(effect, seen, ref, wanted, unindexed, size))
+        return pairs

@@ -8,6 +8,7 @@ from tf_memory.api.tenant import Tenant, gateway_of
 from tf_memory.model.arguments import checked
 from tf_memory.model.errors import InputError, StoreError, quoted
 from tf_memory.transfer import routing
+from tf_memory.transfer.columns import Columns, without_history
 from tf_memory.transfer.lines import Title
 from tf_memory.transfer.plan import Job, Plan, make_plan
 from tf_memory.transfer.staging import Staging
@@ -69,9 +70,11 @@ async def _stage(staging: Staging, tenant: Tenant, meter: Meter) -> None:
     staged.origin = await gateway_of(tenant).origin()
     async with contextlib.aclosing(gateway_of(tenant).dump()) as pages:
         async for items, unindexed in pages:
-            for ref, row, _ in items:
-                staged.add(ref, row, ref in unindexed)
+            keys, history = without_history(items)
+            staged.add_keys(Columns.of_items(keys, unindexed))
+            for ref, row, _ in history:
+                staged.add_history(ref, row)
             meter.advance(len(items))
     if catalog.names is not None:
-        for id in {*catalog.names, *staged.keys.workflows()}:
+        for id in {*catalog.names, *staged.keys.workflows}:
             staged.titles[id] = Title(catalog.names.get(id), catalog.owners.get(id))

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 
-from tf_memory.api.browsing import State, View, pages_of
+from tf_memory.api.browsing import Entry, State, View, query_of, shows
 from tf_memory.api.store import Store
 from tf_memory.api.tenant import Tenant, gateway_of
 from tf_memory.model.arguments import checked
@@ -10,7 +10,8 @@ from tf_memory.model.errors import StoreError
 from tf_memory.model.globs import Glob
 from tf_memory.model.rows import Space
 from tf_memory.retention import Policy, statuses
-from tf_memory.transfer.lines import encode, entry_fields, title_fields
+from tf_memory.transfer import line_batches
+from tf_memory.transfer.columns import Columns
 
 
 @checked
@@ -34,18 +35,19 @@ async def export_lines(
         try:
             for scope in (Space.WORKFLOWS, Space.RECORDS) if workflow is None else (workflow,):
                 view = View(scope, glob=pattern, state=State.LIVE)
-                async for line in _lines(store.tenant(name), view, policy):
-                    yield line
+                async for page in _pages(store.tenant(name), view, policy):
+                    for line in page.splitlines(keepends=True):
+                        yield line
         except StoreError as error:
             yield error.at(name)
 
 
-async def _lines(tenant: Tenant, view: View, policy: Policy) -> AsyncIterator[bytes]:
-    catalog = await tenant.catalog()
-    async for entries in pages_of(gateway_of(tenant), view):
+async def _pages(tenant: Tenant, view: View, policy: Policy) -> AsyncIterator[bytes]:
+    gateway, catalog = gateway_of(tenant), await tenant.catalog()
+    now, retention = await gateway.synced_now(), None
+    async for page in gateway.pages(query_of(view, now)):
+        items = [item for item in page if shows(view, item, now)]
         if view.scope is Space.RECORDS:
-            for entry, status in zip(entries, await statuses(tenant, entries, policy), strict=True):
-                yield encode(entry_fields(entry) | {"retention": status.state.value})
-        else:
-            for entry in entries:
-                yield encode(entry_fields(entry) | title_fields(catalog, entry.workflow))
+            entries = [Entry(tenant.name, *item) for item in items]
+            retention = [each.state.value for each in await statuses(tenant, entries, policy)]
+        yield line_batches.encode(tenant.name, Columns.of_items(items), catalog, retention)

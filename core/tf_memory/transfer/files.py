@@ -12,47 +12,54 @@ from tf_memory.model.errors import (
     StoreError,
     TooLargeError,
 )
-from tf_memory.model.query import PAGE_BYTES
 from tf_memory.transfer import lines
+from tf_memory.transfer.line_batches import Batch, by_tenant, parse_ordinary
 from tf_memory.transfer.lines import Line
 
-_LINES_PER_HOP = 1000
+_PER_HOP = 250_000
+"""Characters, and then the rest of their last line."""
 _PIECE = 1_000_000
 _BOM = "\ufeff"
 
 
-async def read_lines(
-    text: IO[str], name: str, limit: int | None = None
-) -> AsyncIterator[list[tuple[int, Line]]]:
-    """The entries with their line numbers, read on a thread because a pipe may keep us waiting."""
-    batches = _batches(text, name, limit)
+async def read_lines(text: IO[str], name: str, limit: int | None = None) -> AsyncIterator[Batch]:
+    """The entries, read on a thread because a pipe may keep us waiting."""
+    parts = _parts(text, name, limit)
     with explained(name):
-        while batch := await asyncio.to_thread(next, batches, None):
-            yield batch
+        while (batches := await asyncio.to_thread(next, parts, None)) is not None:
+            for batch in batches:
+                yield batch
 
 
-def _batches(text: IO[str], name: str, limit: int | None) -> Iterator[list[tuple[int, Line]]]:
-    batch, held, number = [], 0, 0
-    while line := text.readline(_PIECE):
-        number += 1
+def _parts(text: IO[str], name: str, limit: int | None) -> Iterator[list[Batch]]:
+    # A pipe starts small, so that the wrong input is refused without waiting for more of it.
+    first, size = 1, _PER_HOP if text.seekable() else 1
+    while part := text.read(size):
+        *texts, start = part.split("\n")
         try:
-            if not line.endswith("\n"):
-                line = _whole_line(line, text, limit)
+            if start:
+                texts.append(_whole_line(start, text, limit).removesuffix("\n"))
+        except InputError as error:
+            list(_parsed(texts, first, name))  # an earlier line may be wrong too
+            raise on_line(error, first + len(texts), name) from None
+        batch = parse_ordinary(texts, first)
+        yield [batch] if batch else by_tenant(_parsed(texts, first, name))
+        first, size = first + len(texts), min(4 * size, _PER_HOP)
+
+
+def _parsed(texts: list[str], first: int, name: str) -> Iterator[tuple[int, Line]]:
+    for number, text in enumerate(texts, first):
+        try:
             # Files that were joined have a mark at the start of each.
-            if (line := line.removeprefix(_BOM)) and not line.isspace():
-                batch.append((number, lines.parse(line.removesuffix("\n"))))
+            if (line := text.removeprefix(_BOM)) and not line.isspace():
+                yield number, lines.parse(line)
         except InputError as error:
             raise on_line(error, number, name) from None
-        held += len(line)
-        if len(batch) == _LINES_PER_HOP or (batch and held > PAGE_BYTES):
-            yield batch
-            batch, held = [], 0
-    if batch:
-        yield batch
 
 
 def _whole_line(start: str, text: IO[str], limit: int | None) -> str:
     """A long line that cannot be an entry is not read to its end: its start is refused."""
+    start += text.readline(_PIECE)
     if start.removeprefix(_BOM).lstrip()[:1] not in ("{", ""):
         return start
     pieces, length = [start], len(start)

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import unicodedata
+from itertools import compress, count
 from typing import IO, Any
 
 from tf_memory.admin.bulk import Meter, Progress
@@ -21,6 +22,7 @@ from tf_memory.model.rows import unless_expired
 from tf_memory.transfer import routing
 from tf_memory.transfer.files import explained, on_line, read_lines
 from tf_memory.transfer.plan import Job, Plan, make_plan
+from tf_memory.transfer.sorted_keys import RepeatedKeyError
 from tf_memory.transfer.staging import StagedTenant, Staging
 
 
@@ -77,7 +79,7 @@ async def _refuse_workflow_names(staged: StagedTenant, target: Tenant, source: s
     """Keys filed under a workflow's name would be out of that workflow's sight."""
     names = (await target.catalog()).names or {}
     for id, name in names.items():
-        lines = () if name in names else (fields[-1] for _, fields in staged.keys.items(name))
+        lines = () if name in names else (line for _, line in staged.keys.lines(name))
         number = min(lines, default=None)
         if number is not None and not await target.page(View(name), limit=1):
             problem = f"{quoted(name)} is the name of a workflow, not its id"
@@ -88,9 +90,12 @@ async def _refuse_workflow_names(staged: StagedTenant, target: Tenant, source: s
 async def _refuse_misplaced(staged: StagedTenant, target: Tenant, source: str) -> None:
     """As the entrance would, but before anything is written, and naming the line."""
     placement = Placement(gateway_of(target))
-    for ref, (*_, number) in staged.keys.items() if (await target.catalog()).host else ():
+    if (doubts := await placement.doubter()) is None:
+        return
+    for ref, number in staged.keys.lines():
         try:
-            await placement.require_creatable(ref)
+            if doubts(ref):
+                await placement.require_creatable(ref)
         except InputError as error:
             if error.argument:
                 error.hint = error.hint.replace(error.argument, 'the field "workflow"')
@@ -130,20 +135,23 @@ async def _stage(
     """Gives the first line of each tenant. Lines that name none are the `fallback`'s."""
     first_lines: dict[str, int] = {}
     meter = Meter(progress)
-    async for batch in read_lines(text, staging.source, MAX_LINE_LENGTH):
-        for number, line in batch:
-            tenant, ref, row = line[:3]
-            try:
-                if tenant is None:
-                    tenant = fallback = fallback or await _only_tenant(store)
-                first_lines.setdefault(tenant, number)
-                staged = staging.tenants[tenant]
-                staged.add_line(line, number)
-                if count_masks(row.value):
-                    staged.with_masks.add(ref, (row.value, line.exported, number))
-            except InputError as error:
-                raise on_line(error, number, staging.source) from None
-        meter.advance(len(batch))
+    async for tenant, columns, exported, titles in read_lines(
+        text, staging.source, MAX_LINE_LENGTH
+    ):
+        try:
+            if tenant is None:
+                tenant = fallback = fallback or await _only_tenant(store)
+            staged = staging.tenants[tenant]
+            staged.add_keys(columns)
+        except InputError as error:
+            number = error.line if isinstance(error, RepeatedKeyError) else columns.lines[0]
+            raise on_line(error, number, staging.source) from None
+        first_lines.setdefault(tenant, columns.lines[0])
+        staged.titles |= titles
+        for at in compress(count(), map(count_masks, columns.values)):
+            fields = columns.values[at], exported[at], columns.lines[at]
+            staged.with_masks.add(columns.ref(at), fields)
+        meter.advance(len(columns.keys))
     return first_lines
 
 

@@ -30,7 +30,7 @@ _KNOWN = frozenset(
 )
 _OTHER_NAMES = {"ttl": "expires_at", "exp": "expires_at", "val": "value", "wf": "workflow"}
 
-_ISO_RANGE = range(to_ms(to_datetime(-(2**63))), MAX_TIME_MS + 1)
+ISO_RANGE = range(to_ms(to_datetime(-(2**63))), MAX_TIME_MS + 1)
 _STORABLE_TIMES = range(-(2**63), 2**63)
 # Both start in 2001, and they do not overlap, so a number in one of them has one reading.
 _EPOCH_SECONDS = range(10**9, 10**10)
@@ -76,7 +76,7 @@ def row_fields(tenant: str, ref: Ref, row: Row, unindexed: bool = False) -> dict
     }
     for name, ms in zip(_TIMES, row[1:], strict=True):
         fields[name] = None if ms is None else to_iso(ms)
-        if ms is not None and ms not in _ISO_RANGE:
+        if ms is not None and ms not in ISO_RANGE:
             fields[f"{name}_ms"] = ms
     if unindexed:
         fields["unindexed"] = True
@@ -240,7 +240,7 @@ def _name(fields: dict[str, Any], name: str) -> str | None:
 
 def _time(fields: dict[str, Any], name: str) -> int | None:
     typed, exact = fields.get(name), fields.get(f"{name}_ms")
-    ms = None if typed is None else _read_time(name, typed)
+    ms = None if typed is None else read_time(name, typed)
     if exact is None:
         return ms
     if type(exact) is not int or exact not in _STORABLE_TIMES:
@@ -250,7 +250,7 @@ def _time(fields: dict[str, Any], name: str) -> int | None:
     return exact
 
 
-def _read_time(name: str, typed: object) -> int:
+def read_time(name: str, typed: object) -> int:
     if isinstance(typed, str):
         if len(typed) == 24 and typed[10] == "T" and typed[-1] == "Z":
             try:  # our own spelling, at a tenth of the cost

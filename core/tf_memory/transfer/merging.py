@@ -115,7 +115,7 @@ class Merge:
                 row = format.change_row(format.without_values(format.read_change(row)))
             if entry and entry.id in self._spare_ids:
                 ref, row = format.under_id(ref, row, self._spare_ids[entry.id])
-            staged.add(ref, row)
+            staged.add_history(ref, row)
         for ref, (value, *_) in self._entries.items():
             row = Row(value)
             if spare := self._spare_ids:
@@ -127,7 +127,7 @@ class Merge:
                     entry, id=spare.get(entry.id, entry.id), undoes=undoes, undone_by=undone_by
                 )
                 ref, row = format.entry_ref(entry.id), format.entry_row(entry)
-            staged.add(ref, row)
+            staged.add_history(ref, row)
         if staged.journal_rows == len(self._head):
             self._head.discard(format.HEAD)
 

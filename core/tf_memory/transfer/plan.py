@@ -99,9 +99,10 @@ class Plan(HoldsScratch):
         """The keys with these effects, for a preview."""
         chosen = tuple(effects)
         for name, comparison in self._comparisons.items():
-            async for pair in comparison.planned(chosen):
-                if row := pair.wanted or await comparison.gateway.read(pair.ref):
-                    yield Step(comparison.effect(pair), Entry.of(name, pair.ref, row))
+            async for pairs in comparison.planned(chosen):
+                for pair in pairs:
+                    if row := pair.wanted or await comparison.gateway.read(pair.ref):
+                        yield Step(pair.effect, Entry.of(name, pair.ref, row))
 
     @checked
     async def apply(

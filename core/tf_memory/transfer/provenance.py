@@ -5,8 +5,10 @@ name, and a row that anyone has written since is no longer the source's.
 """
 
 import hashlib
+import heapq
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from itertools import chain, groupby
+from operator import itemgetter
 
 from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.operations import delete, write_exactly
@@ -14,9 +16,11 @@ from tf_memory.engine.scratch import KeyList
 from tf_memory.journal import format
 from tf_memory.model.query import Query
 from tf_memory.model.rows import Ref, Row, Space, to_bytes, to_text
+from tf_memory.transfer.columns import Columns
 
 _DIGITS = 16
 _DIGESTS_PER_ROW = 4000
+_DIGESTS_HELD = 50_000
 
 
 class Provenance:
@@ -25,7 +29,11 @@ class Provenance:
     def __init__(self, target: Gateway, origin: str, new_list: Callable[[], KeyList]) -> None:
         self._target = target
         self._prefix = f"{format.LOCAL}from.{_digest(to_bytes(origin))}."
-        self._earlier, self._current = new_list(), new_list()
+        self._earlier = new_list()
+        self._current = new_list()
+        """Runs of digests, by their first two digits, so that those can be sorted in memory."""
+        self._held: list[str] = []
+        self._count = self._in_all = 0
         self._rows: set[Ref] = set()
 
     @property
@@ -40,33 +48,51 @@ class Provenance:
                 digests = (text[at : at + _DIGITS] for at in range(0, len(text), _DIGITS))
                 self._earlier.extend((Ref(Space.RECORDS, digest), ()) for digest in digests)
 
-    def add(self, rows: Iterator[tuple[Ref, Row]]) -> None:
-        self._current.extend((_place(ref, row.fingerprint()), ()) for ref, row in rows)
+    def add(self, page: Columns) -> None:
+        self._held += map(_digest_of, page.refs(), map(Row.fingerprint, page.rows()))
+        if len(self._held) > _DIGESTS_HELD:
+            self.flush()
+
+    def flush(self) -> None:
+        """After the last `add`."""
+        held, self._held, name = sorted(self._held), [], str(self._count)
+        runs = groupby(held, itemgetter(slice(2)))
+        self._current.extend((Ref(start, name), tuple(run)) for start, run in runs)
+        self._count += len(held)
 
     def brought(self, ref: Ref, fingerprint: bytes) -> bool:
         """Whether an earlier copy brought this very row."""
-        return self._earlier.get(_place(ref, fingerprint)) is not None
+        place = Ref(Space.RECORDS, _digest_of(ref, fingerprint))
+        return bool(self._earlier) and self._earlier.get(place) is not None
 
     async def save(self) -> None:
         """The earlier rows stay on record, so that an interrupted copy forgets none."""
-        if any(self._current.missing_from(self._earlier)):
-            if not self.is_first_copy:
-                self._earlier.extend(self._current.items())
-            await self._write(self._current if self.is_first_copy else self._earlier)
+        self._in_all = sum(1 for _ in self._both()) if self._earlier else self._count
+        if self._in_all > len(self._earlier):
+            await self._write(self._both(), self._in_all)
 
     async def prune(self) -> None:
-        if any(self._earlier.missing_from(self._current)):
-            await self._write(self._current)
+        if self._in_all > self._count:
+            await self._write(self._sorted(), self._count)
 
-    async def _write(self, digests: KeyList) -> None:
+    def _sorted(self) -> Iterator[str]:
+        for _, runs in groupby(self._current.items(), lambda run: run[0].scope):
+            yield from sorted(chain.from_iterable(run for _, run in runs))
+
+    def _both(self) -> Iterator[str]:
+        if not self._earlier:
+            return self._sorted()
+        earlier = (ref.key for ref, _ in self._earlier.items())
+        return (digest for digest, _ in groupby(heapq.merge(earlier, self._sorted())))
+
+    async def _write(self, digests: Iterator[str], count: int) -> None:
         """In rows by their first digits, so that a few changes rewrite few rows."""
         width = 0
-        while len(digests) > _DIGESTS_PER_ROW * 16**width:
+        while count > _DIGESTS_PER_ROW * 16**width:
             width += 1
         stale, self._rows = self._rows, set()
         async with self._target.batches() as batches:
-            keys = (ref.key for ref, _ in digests.items())
-            for start, some in groupby(keys, lambda key: key[:width]):
+            for start, some in groupby(digests, itemgetter(slice(width))):
                 self._rows.add(ref := Ref(Space.JOURNAL, self._prefix + start))
                 text = "".join(some)
                 await batches.add(write_exactly(ref, Row(text)), len(text))
@@ -75,8 +101,8 @@ class Provenance:
                 await batches.add(delete(ref))
 
 
-def _place(ref: Ref, fingerprint: bytes) -> Ref:
-    return Ref(Space.RECORDS, _digest(format.digest_of(ref).encode() + fingerprint))
+def _digest_of(ref: Ref, fingerprint: bytes) -> str:
+    return _digest(format.digest_of(ref).encode() + fingerprint)
 
 
 def _digest(data: bytes) -> str:

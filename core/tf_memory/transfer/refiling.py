@@ -18,6 +18,7 @@ from tf_memory.model.catalog import Catalog
 from tf_memory.model.errors import InputError, quoted, some_of
 from tf_memory.model.rows import Ref, Row, Space
 from tf_memory.transfer.lines import Title
+from tf_memory.transfer.sorted_keys import SortedKeys
 from tf_memory.transfer.staging import StagedTenant
 
 _IDS_OFFERED = 10
@@ -38,7 +39,7 @@ async def refile(
     tenant = store.tenant(target)
     catalog = await tenant.catalog()
     notes = _unread_by_host(staged, catalog)
-    ids = staged.keys.workflows()
+    ids = staged.keys.workflows
     unlisted = sorted(filter(catalog.is_gone, {*ids, *staged.titles}))  # some have only history
     if not unlisted:
         return notes
@@ -66,7 +67,10 @@ async def refile(
     if kept:
         notes.append(f"No workflow of the target will read the keys of {some_of(kept)}.")
     if new_ids:
-        staged.keys = _refiled(staged.keys, staged.new_list(), new_ids)
+        pages, staged.keys = staged.keys.pages(), SortedKeys(staged.new_list)
+        for page in pages:
+            workflows = [id and new_ids.get(id, id) for id in page.workflows]
+            staged.keys.add(page._replace(workflows=workflows))
         staged.with_masks = _refiled(staged.with_masks, staged.new_list(), new_ids)
         _refile_history(staged, new_ids)
     return notes
@@ -85,7 +89,7 @@ def _is_own_file(
 def _unread_by_host(staged: StagedTenant, catalog: Catalog) -> list[str]:
     host = HOSTS.get(catalog.host or "")
     for space, what in ((Space.RECORDS, "records"), (Space.WORKFLOWS, "keys of workflows")):
-        if host and space is not host.space and next(staged.keys.items(space), None):
+        if host and space is not host.space and next(staged.keys.pages(space), None):
             return [f"The source has {what}, which {host.name.capitalize()} does not read."]
     return []
 
@@ -148,6 +152,6 @@ def _refile_history(staged: StagedTenant, new_ids: Mapping[str, str]) -> None:
             change = _moved_change(format.read_change(Row(value)), new_ids)
             _, id, number = place.key.split(":")
             for ref, row in format.change_rows(id, int(number), change).items():
-                staged.add(ref, row)
+                staged.add_history(ref, row)
         elif not place.key.startswith(format.INDEX):
-            staged.add(place, Row(value))
+            staged.add_history(place, Row(value))

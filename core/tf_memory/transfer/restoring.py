@@ -15,8 +15,9 @@ from tf_memory.model.arguments import checked
 from tf_memory.model.errors import CorruptError, InputError, NotFoundError
 from tf_memory.model.rows import Ref, Space
 from tf_memory.transfer import manifest, routing
+from tf_memory.transfer.columns import Columns
 from tf_memory.transfer.files import explained, read_lines
-from tf_memory.transfer.lines import Line
+from tf_memory.transfer.line_batches import Batch
 from tf_memory.transfer.manifest import Manifest, Saved
 from tf_memory.transfer.plan import Job, Plan, make_plan
 from tf_memory.transfer.staging import Staging
@@ -49,10 +50,14 @@ async def plan_restore(
     meter = Meter(progress, sum(each.keys.rows + each.journal.rows for each in chosen))
     for each in chosen:
         staged = staging.tenants[each.tenant]
-        async for rows in read_tenant(path, each):
-            for line in rows:
-                staged.add_line(line)
-            meter.advance(len(rows))
+        async for is_history, (_, columns, _, titles) in read_tenant(path, each):
+            if is_history:
+                for ref, row in zip(history_refs(columns), columns.rows(), strict=True):
+                    staged.add_history(ref, row)
+            else:
+                staged.add_keys(columns)
+                staged.titles |= titles
+            meter.advance(len(columns.keys))
     for name in filter(unread.__contains__, names):
         staging.failures.append(unread[name].error())
         del routes[name]
@@ -91,8 +96,11 @@ def read_manifest(folder: Path, name: str = manifest.NAME) -> Manifest:
     raise NotFoundError(f"There is no backup in {folder}", f"Give the folder that has the {name}.")
 
 
-async def read_tenant(folder: Path, saved: Saved) -> AsyncIterator[list[Line]]:
-    """The keys, then the journal. CorruptError unless both are as the manifest says."""
+async def read_tenant(folder: Path, saved: Saved) -> AsyncIterator[tuple[bool, Batch]]:
+    """The keys, then the journal, each batch with whether it is the journal's.
+
+    CorruptError unless both are as the manifest says.
+    """
     for listed in (saved.keys, saved.journal):
         with explained(folder / listed.name), _open(folder, listed.name) as file:
             await asyncio.to_thread(_check_bytes, folder, listed, file)
@@ -100,15 +108,17 @@ async def read_tenant(folder: Path, saved: Saved) -> AsyncIterator[list[Line]]:
             try:
                 text = io.TextIOWrapper(file, "utf-8", "surrogateescape")
                 async for batch in read_lines(text, listed.name):
-                    count += len(batch)
-                    rows = [line for _, line in batch]
-                    if listed is saved.journal:
-                        rows = [row._replace(ref=Ref(Space.JOURNAL, row.ref.key)) for row in rows]
-                    yield rows
+                    count += len(batch.columns.keys)
+                    yield listed is saved.journal, batch
             except InputError as error:
                 raise manifest.damaged(folder, error.problem) from None
         if count != listed.rows:
             raise manifest.damaged(folder, f"{listed.name} has {count} rows, not {listed.rows}")
+
+
+def history_refs(columns: Columns) -> list[Ref]:
+    """The journal's lines look like those of records."""
+    return [Ref(Space.JOURNAL, key) for key in columns.keys]
 
 
 def _open(folder: Path, name: str) -> io.BufferedReader:

@@ -1,21 +1,22 @@
 """Rows on their way into a store, held in a temporary file until all are read and checked."""
 
 from collections import defaultdict
+from itertools import repeat
 
 from tf_memory.engine.scratch import Scratch
 from tf_memory.journal import format
 from tf_memory.model import locks
-from tf_memory.model.errors import InputError, StoreError
-from tf_memory.model.rows import Ref, Row, Space
-from tf_memory.transfer.lines import Line, Title
+from tf_memory.model.errors import StoreError
+from tf_memory.model.rows import Ref, Row
+from tf_memory.transfer.columns import Columns
+from tf_memory.transfer.lines import Title
+from tf_memory.transfer.sorted_keys import SortedKeys
 
 
 class StagedTenant:
-    """Its lists hold for each key the three fields of its row, `unindexed`, and its line."""
-
     def __init__(self, scratch: Scratch) -> None:
         self.new_list = scratch.new_list
-        self.keys = scratch.new_list()
+        self.keys = SortedKeys(scratch.new_list)
         self.with_masks = scratch.new_list()
         """Those of an import's keys whose value holds the mask."""
         self.titles: dict[str, Title] = {}
@@ -30,26 +31,19 @@ class StagedTenant:
     def journal_rows(self) -> int:
         return sum(map(len, self.journal))
 
-    def add_line(self, line: Line, number: int = 0) -> None:
-        self.add(line.ref, line.row, line.unindexed, number)
-        if line.title is not None and line.ref.workflow is not None:
-            self.titles[line.ref.workflow] = line.title
+    def add_keys(self, columns: Columns) -> None:
+        """As `SortedKeys.add`. A lock is left out: its holder renews and checks it elsewhere."""
+        if any(map(str.startswith, columns.keys, repeat(locks.PREFIX))):
+            found = map(locks.value_of, columns.refs(), columns.rows())
+            columns = columns.where([lock is None for lock in found])
+        self.keys.add(columns)
 
-    def add(self, ref: Ref, row: Row, unindexed: bool = False, line: int = 0) -> None:
-        """A row that is given twice counts once. InputError if the two differ."""
-        if locks.value_of(ref, row):  # its holder renews and checks it where it took it, not here
-            return
-        fields = (*row, unindexed, line)
-        if ref.scope is Space.JOURNAL:
-            if ref.key.startswith(format.LOCAL):
-                return
+    def add_history(self, ref: Ref, row: Row) -> None:
+        """A row of the journal."""
+        if not ref.key.startswith(format.LOCAL):
             entry = format.entry_of(ref.key)
             part = 0 if entry is None else 2 if entry == ref else 1
-            self.journal[part].add(ref, fields, entry and entry.key)
-        elif not self.keys.add(ref, fields) and (first := self.keys.get(ref)) and first[:3] != row:
-            raise InputError(
-                f"Line {first[-1]} gives the same key with other content", "Remove one of the two."
-            ).at("", ref)
+            self.journal[part].add(ref, (row.value,), entry and entry.key)
 
 
 class Staging:

@@ -2,23 +2,18 @@
 
 from collections.abc import Iterable
 
-from tf_memory.admin.bulk import Bulk
+from tf_memory.admin.bulk import Bulk, Outcomes
 from tf_memory.admin.entrance import Intent, compact_erased
 from tf_memory.api.browsing import Address
+from tf_memory.engine.batches import BATCH_ROWS, Batcher, chunks
 from tf_memory.engine.gateway import Gateway
-from tf_memory.engine.operations import (
-    NOTHING,
-    Decision,
-    Operation,
-    leave,
-    unless_changed,
-    write_exactly,
-)
+from tf_memory.engine.operations import Decision, Operation, leave
 from tf_memory.journal.erasure import Erasure
 from tf_memory.model.errors import ConflictError
-from tf_memory.model.rows import Ref, Row, Rows, unless_expired
-from tf_memory.transfer.comparison import WRITES, Comparison, Effect, Pair, Seen, dated
+from tf_memory.model.rows import Ref, Row, Rows, Space, unless_expired
+from tf_memory.transfer.comparison import WRITES, Comparison, Difference, Effect, Pair
 from tf_memory.transfer.merging import adopt, adopt_wording
+from tf_memory.transfer.target import Seen, dated, is_as_wanted
 
 
 class TenantWriter:
@@ -41,79 +36,95 @@ class TenantWriter:
             async with self._bulk.change(self._gateway, intent.erasing(erasure)) as change:
                 for ref in (ref for ref, how in erased.items() if how == chosen):
                     await change.add(leave(ref))  # its copies go even if the key is to stay
-                async for pair in comparison.planned(WRITES):
-                    if erased.get(pair.ref) == chosen:
-                        await change.add(_step(pair, self._comparison), pair.size)
+                async for pairs in comparison.planned(WRITES):
+                    for pair in pairs:
+                        if erased.get(pair.ref) == chosen:
+                            await change.add(_step([pair], comparison), pair.size)
 
     async def adopt_journal(self, *, verify: bool) -> None:
         """Before the keys, so that the entry for those is the newest."""
-        comparison, parts = self._comparison, self._comparison.staged.journal
+        parts = self._comparison.staged.journal
         for part in parts:
             async with self._gateway.batches() as batches:
                 for ref, (value, *_) in part.items():
                     await batches.add(adopt(ref, Row(value)), len(value))
             self._bulk.meter.advance(len(part))
         for part in filter(None, parts[1:] if verify else ()):  # the target's head may be later
-            async for batch in comparison.batches(part, await comparison.read_target(part)):
-                if any(comparison.effect(pair) is not Effect.UNCHANGED for pair in batch):
+            for some in chunks(part.items(), BATCH_ROWS, lambda staged: len(staged[1][0])):
+                wanted = {ref: Row(value) for ref, (value,) in some}
+                if await self._gateway.read_together(list(wanted)) != wanted:
                     raise _not_as_written("The journal does")
 
     async def write(self, effects: Iterable[Effect], intent: Intent) -> None:
         """The keys with these effects, as one entry of the journal."""
-        erased = self._comparison.merge.erased
-        async with self._bulk.change(self._gateway, intent) as change:
-            async for pair in self._comparison.planned(effects):
-                if not erased or erased.get(pair.ref) is None:
-                    await change.add(_step(pair, self._comparison), pair.size)
+        comparison, erased = self._comparison, self._comparison.merge.erased
+
+        async def commit(pairs: list[Pair]) -> None:
+            groups = [pairs] if self._gateway.atomic else [[pair] for pair in pairs]
+            await change.commit([_step(group, comparison) for group in groups])
+
+        async with (
+            self._bulk.change(self._gateway, intent) as change,
+            Batcher(commit, self._gateway.batch_rows) as batches,
+        ):
+            async for pairs in comparison.planned(effects):
+                for pair in [p for p in pairs if erased.get(p.ref) is None] if erased else pairs:
+                    await batches.add(pair, pair.size)
 
     async def read_back(self, *, verify: bool) -> None:
         """Report the keys that needed no write but have changed since; `verify` the others too."""
         comparison, tenant, report = self._comparison, self._gateway.tenant, self._bulk.report
         report.unchanged += comparison.tally.unchanged
-        comparison.unsearchable.clear()  # they were written
         if not (verify or comparison.mirror or comparison.tally.unchanged):
             return
         wrong = self._skipped_earlier - report.skipped  # a skipped key was not written
         example: Ref | None = None
-        keys = comparison.staged.keys
-        async for batch in comparison.batches(keys, await comparison.read_target(keys)):
-            for pair in batch:
-                if comparison.effect(pair) is Effect.UNCHANGED:
-                    continue
-                then = comparison.seen.get(pair.ref)
-                planned = pair._replace(seen=Seen(*then) if then else None)
-                address = Address(tenant, pair.ref.workflow, pair.ref.key)
-                if comparison.effect(planned) is not Effect.UNCHANGED:
-                    wrong += 1
-                    if example is None and address not in report.skipped_keys:
-                        example = pair.ref
-                elif pair.seen or unless_expired(pair.wanted, self._gateway.now()):
-                    report.unchanged -= pair.wanted is not None
-                    self._bulk.skip(tenant, pair.ref)
+
+        def note(difference: Difference) -> None:
+            nonlocal wrong, example
+            ref, wanted, is_there, planned = difference
+            if planned:
+                wrong += 1
+                address = Address(tenant, ref.workflow, ref.key)
+                if example is None and address not in report.skipped_keys:
+                    example = ref
+            elif is_there or unless_expired(wanted, self._gateway.now()):
+                report.unchanged -= wanted is not None
+                self._bulk.skip(tenant, ref)
+
+        await comparison.look_again(note)
         if verify and wrong > 0:
             which = "1 key does" if wrong == 1 else f"{wrong:,} keys do"
             raise _not_as_written(which).at(tenant, example)
 
 
-def _step(pair: Pair, comparison: Comparison) -> Operation[bool | None]:
-    ref, wanted, seen, unindexed = pair
+def _step(pairs: list[Pair], comparison: Comparison) -> Operation[Outcomes]:
+    def decide(rows: Rows, now: int) -> Decision[Outcomes]:
+        writes: dict[Ref, Row | None] = {}
+        outcomes: Outcomes = dict.fromkeys(refs, True)
+        for _, seen, ref, row, _, _ in pairs:
+            current = rows[ref]
+            if row is not None and row.updated_at is None and ref.workflow is not None:
+                row = current if is_as_wanted(current, row) else dated(row, now)
+            if current == row and ref not in comparison.unsearchable:
+                outcomes[ref] = False
+            elif _is_as_seen(current, seen, now) or current == row:
+                writes[ref] = row  # also an equal row, if that gives it its search rows
+            else:
+                outcomes[ref] = None
+        return writes, outcomes
 
-    def decide(rows: Rows, now: int) -> Decision[bool | None]:
-        current, row = rows[ref], wanted
-        if wanted is not None and ref.workflow is not None:
-            if current is not None and current == dated(wanted, current.updated_at):
-                return NOTHING, False
-            row = dated(wanted, now)
-        if current == row:  # written all the same, if that gives it its search rows
-            return ({ref: row}, True) if ref in comparison.unsearchable else (NOTHING, False)
-        # An expired row may be cleaned up at any time, and that is no change.
-        expected = (
-            None if seen is None or (current is None and seen.expired(now)) else seen.fingerprint
-        )
-        return unless_changed(ref, expected, write_exactly(ref, row)).decide(rows, now)
+    refs = [pair.ref for pair in pairs]
+    records = (pair for pair in pairs if pair.ref.scope is Space.RECORDS)
+    unindexed = {p.ref: p.unindexed for p in records if p.unindexed or comparison.knows_index}
+    return Operation(refs, decide, unindexed=unindexed)
 
-    known = unindexed or comparison.knows_index
-    return Operation((ref,), decide, unindexed={ref: bool(unindexed)} if known else {})
+
+def _is_as_seen(row: Row | None, seen: Seen | None, now: int) -> bool:
+    """An expired row may be cleaned up at any time, and that is no change."""
+    if seen is None:
+        return row is None
+    return seen.expired(now) if row is None else row.fingerprint() == seen.fingerprint
 
 
 def _not_as_written(subject: str) -> ConflictError:

@@ -3,7 +3,7 @@
 import contextlib
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -109,34 +109,61 @@ def by_rowid(
 
 
 def scan(db: sqlite3.Connection, query: Query) -> Page:
-    timed = _has_times(query)
-    value = (
-        "value" if query.preview is None else f"substr(CAST(value AS BLOB), 1, {query.preview:d})"
-    )
-    about = "NULL, NULL" if query.preview is None else f"{_SIZE}, typeof(value) = 'blob'"
-    rest = f"workflow_id, {_UPDATED}, {_EXPIRES}" if timed else "NULL, NULL, NULL"
+    value = "value"
+    if query.preview is not None:
+        value = f"substr(CAST(value AS BLOB), 1, {query.preview:d})"
+    rest = f"workflow_id, {_UPDATED}, {_EXPIRES}" if _has_times(query) else "NULL, NULL, NULL"
+    if query.preview is not None:
+        rest += f", {_SIZE}, typeof(value) = 'blob'"
     where, arguments = conditions(query)
     direction = " DESC" if query.reverse else ""
     sql = (
-        f"SELECT key, {value}, {about}, {rest} FROM {table_of(query.scope)} WHERE {where}"
+        f"SELECT key, {value}, {rest} FROM {table_of(query.scope)} WHERE {where}"
         f" ORDER BY {', '.join(term + direction for term in _sort_terms(query))}"
         f" LIMIT {query.limit:d}"
     )
+    items = _whole_items if query.preview is None else _cut_items
 
-    def item(columns: tuple[Any, ...]) -> Item:
-        key, value, size, blob, workflow, updated_at, expires_at = columns
-        if size is None:
-            value = value if value is not None else ""
-            size = size_of(value)
-        else:
-            value = decode_start(value or b"", size, blob=blob)
-        ref = Ref(query.scope if workflow is None else read_key(workflow), read_key(key))
-        return Item(ref, Row(value, updated_at, expires_at), size)
+    def read_page() -> Page:
+        # An open cursor would pin its snapshot, and the host's WAL could not be reset.
+        with contextlib.closing(db.execute(sql, arguments)) as cursor:
+            return query.fill(items(query.scope, cursor))
 
-    # An open cursor would pin its snapshot, and the host's WAL could not be reset.
-    with _table_optional(), contextlib.closing(db.execute(sql, arguments)) as cursor:
-        return query.fill(map(item, cursor))
+    with _table_optional():
+        return _as_utf8(db, read_page)
     return Page([], False)
+
+
+def _whole_items(scope: Scope, cursor: sqlite3.Cursor) -> Iterator[Item]:
+    """Every row of bulk work passes here, so the usual one calls no function of ours."""
+    for key, value, workflow, updated_at, expires_at in cursor:
+        if type(workflow) is not str:
+            workflow = scope if workflow is None else read_key(workflow)
+        if value is None:
+            value = ""
+        ref = _new(Ref, (workflow, key if type(key) is str else read_key(key)))
+        size = len(value) if value.isascii() else size_of(value)
+        yield _new(Item, (ref, _new(Row, (value, updated_at, expires_at)), size))
+
+
+def _cut_items(scope: Scope, cursor: sqlite3.Cursor) -> Iterator[Item]:
+    for key, start, workflow, updated_at, expires_at, size, blob in cursor:
+        value = "" if size is None else decode_start(start or b"", size, blob=blob)
+        ref = Ref(scope if workflow is None else read_key(workflow), read_key(key))
+        yield Item(ref, Row(value, updated_at, expires_at), size or 0)
+
+
+def _as_utf8(db: sqlite3.Connection, read: Callable[[], Page]) -> Page:
+    """sqlite3's own decoding is quicker. It fails on broken UTF-8, which is then read again."""
+    exact, db.text_factory = db.text_factory, str
+    try:
+        return read()
+    except sqlite3.OperationalError as error:
+        if hasattr(error, "sqlite_errorcode"):  # it is SQLite's, and not the decoder's
+            raise
+    finally:
+        db.text_factory = exact
+    return read()
 
 
 def count(db: sqlite3.Connection, query: Query, now: int) -> Count:

@@ -1,0 +1,165 @@
+"""Keys travel many at a time, and come out as they would one by one."""
+
+import json
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.library.transfer.support import (
+    AWKWARD,
+    NOW,
+    apply,
+    imported,
+    keys,
+    line,
+    numbered,
+    planned,
+    put,
+)
+from tf_memory import InputError, Ref, Row, Space
+from tf_memory.model.catalog import Catalog
+from tf_memory.model.query import whole_item
+from tf_memory.model.times import to_datetime, to_iso
+from tf_memory.transfer import (
+    Tally,
+    backup,
+    files,
+    line_batches,
+    lines,
+    plan_copy,
+    plan_restore,
+    provenance,
+    sorted_keys,
+    target,
+)
+from tf_memory.transfer.columns import Columns
+
+CATALOGS = [Catalog(), Catalog(names={"sync": "Order sync"}, owners={"sync": "ann"})]
+TIMES = [None, NOW, NOW // 1000, 5, True, to_iso(NOW + 1), "2027-01-31", "soon"]
+CHOICES = {
+    "tenant": ["acme", "globex", "", None],
+    "workflow": ["sync", "", None, "w" * 201],
+    "key": ["k", "", 'a"b', "é", "\ud800"],
+    "value": ["", "v", '"key":"', "\\", None, 1],
+    "updated_at": TIMES,
+    "expires_at": TIMES,
+    "workflow_name": ["Order sync", "Other", None],
+    "workflow_owner": ["ann", None],
+    "retention": ["kept"],
+    "masked": [True],
+}
+FIELD = st.sampled_from([(name, value) for name, some in CHOICES.items() for value in some])
+
+
+@pytest.fixture
+def small_pages(monkeypatch):
+    monkeypatch.setattr(files, "_PER_HOP", 400)
+    monkeypatch.setattr(sorted_keys, "_PAGE_ROWS", 3)
+    monkeypatch.setattr(target, "_ROWS_PER_PAGE", 5)
+    monkeypatch.setattr(provenance, "_DIGESTS_HELD", 7)
+
+
+@st.composite
+def texts(draw):
+    fields = [("tenant", "acme"), ("workflow", "sync"), ("key", "k"), ("value", "v")]
+    fields = list((dict(fields) | dict(draw(st.lists(FIELD, max_size=2)))).items())
+    fields = fields[draw(st.integers(0, 2)) :] + draw(st.lists(FIELD, max_size=1))
+    colon, quote = draw(st.sampled_from([":", ": "])), draw(st.sampled_from(['\\"', "\\u0022"]))
+    pairs = (f'"{name}"{colon}{json.dumps(value)}' for name, value in fields)
+    return "{" + ",".join(pairs).replace('\\"k', f"{quote}k").replace('\\":', f"{quote}:") + "}"
+
+
+def plain(batch):
+    return batch.tenant, list(zip(*batch.columns, strict=True)), list(batch.exported), batch.titles
+
+
+@given(st.lists(texts(), min_size=1, max_size=2))
+def test_lines_that_are_read_together_are_read_as_one_by_one(some):
+    if batch := line_batches.parse_ordinary(some, 7):
+        [expected] = line_batches.by_tenant(enumerate(map(lines.parse, some), 7))
+        assert plain(batch) == plain(expected)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"key":"a","value":"1","key":"b"}',
+        '{"key":"a","value":"\\u0022\\u0022","updated_at":null,"updated_at":null}',
+        '{"key":"a","value":"1"}{"key":"b","value":"1"}',
+    ],
+)
+def test_a_line_that_says_something_twice_is_not_ordinary(text):
+    assert line_batches.parse_ordinary([text], 1) is None
+
+
+@pytest.mark.parametrize("catalog", CATALOGS)
+def test_keys_that_are_written_together_are_written_as_one_by_one(catalog):
+    usual = numbered(2) | {
+        Ref("gone", "k"): Row("\0\x7f\u2028", 1, 2),
+        Ref(Space.RECORDS, "k"): Row(""),
+    }
+    for rows in (usual, *(usual | {ref: row} for ref, row in AWKWARD.items())):
+        columns = Columns.of_items([whole_item(*pair) for pair in rows.items()])
+        data = line_batches.encode("acme", columns, catalog)
+        assert data == b"".join(
+            lines.encode(
+                lines.row_fields("acme", ref, row) | lines.title_fields(catalog, ref.workflow)
+            )
+            for ref, row in rows.items()
+        )
+        if rows is usual:
+            assert line_batches.parse_ordinary(data.decode().split("\n")[:-1], 1)
+
+
+@given(st.integers(-(2**63), 2**63) | st.integers(-2 * NOW, 2 * NOW))
+def test_any_time_is_spelled_as_datetime_spells_it(ms):
+    assert to_iso(ms) == to_datetime(ms).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+@pytest.mark.usefixtures("small_pages")
+async def test_lines_may_leave_key_order_at_any_point(store):
+    names = [f"item:{n:02}" for n in range(30)]
+    data = [line(name, name) for name in [*names[10:], *names[:12]]]
+    with pytest.raises(InputError, match=r"line 33 of.*Line 5 gives the same key"):
+        await planned(store, b"".join([*data, line(names[14], "other")]))
+    assert (await imported(store, b"".join(data))).applied == 30
+    assert [(ref.key, row.value) for ref, row in (await keys(store)).items()] == [
+        (name, name) for name in names
+    ]
+
+
+def scattered(chance, share):
+    names = ["a", "é", "\udcc3", "\uffff", "😀", "\udcff"]  # not alike in order as text and bytes
+    refs = [Ref(s, f"{name}{n}") for s in ("a", "b", Space.RECORDS) for name in names for n in "12"]
+    return {
+        ref: Row(chance.choice("xy"), NOW if ref.workflow else None)
+        for ref in refs
+        if chance.random() < share
+    }
+
+
+@pytest.mark.usefixtures("small_pages")
+@pytest.mark.parametrize(("ours", "theirs"), [(0.6, 0.6), (0.1, 1), (1, 0.1)])
+async def test_pages_of_source_and_target_need_not_line_up(store, other, tmp_path, ours, theirs):
+    chance = random.Random(1)
+    source, there = scattered(chance, ours), scattered(chance, theirs)
+    await put(store, source)
+    await put(other, there)
+    same, both = len(source.items() & there.items()), len(source.keys() & there.keys())
+    plan = await plan_copy(store, other)
+    assert plan.total == Tally(create=len(source) - both, replace=both - same, unchanged=same)
+    assert not (await apply(plan, replace=True)).failures
+    assert await keys(other) == there | source
+
+    await backup(store, tmp_path / "backup")
+    plan = await plan_restore(other, tmp_path / "backup")
+    assert plan.total == Tally(remove=len(there) - both, unchanged=len(source))
+    assert (await apply(plan, replace=True)).skipped == 0
+    assert await keys(other) == source
+
+    gone = list(source)[::2]
+    await put(store, dict.fromkeys(gone))
+    assert (await apply(await plan_copy(store, other), replace=True)).applied == len(gone)
+    assert await keys(other) == await keys(store)
