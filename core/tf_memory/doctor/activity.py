@@ -2,11 +2,15 @@
 
 import bisect
 import re
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import NamedTuple
 
 from tf_memory.api.browsing import Entry
 from tf_memory.api.tenant import Tenant
 from tf_memory.doctor.findings import no_key
-from tf_memory.model.query import Count
+from tf_memory.model.locks import value_of
+from tf_memory.model.query import Count, Item
 from tf_memory.model.times import SECOND
 
 _NEWEST_KEPT = 8
@@ -17,27 +21,43 @@ _OF_ATTEMPTS = re.compile(
 )
 
 
+class _Write(NamedTuple):
+    at: int
+    key: str
+    is_lock: bool
+
+
 class Activity:
-    """Of one workflow. `note` each of its entries, then ask."""
+    """Of one workflow. `note` all its rows, then ask. It holds no value."""
 
     def __init__(self, tenant: Tenant, workflow: str, now: int) -> None:
         self._tenant, self._workflow, self._now = tenant, workflow, now
         self._total = self._expired = 0
-        self._newest: list[Entry] = []
+        self._newest: list[_Write] = []
         """Oldest first."""
-        self._newest_live: Entry | None = None
+        self._newest_live: tuple[int, str] | None = None
         self._own: dict[str, bool] = {}
 
-    def note(self, entry: Entry) -> None:
-        at, newest = _written(entry), self._newest
-        self._total += 1
-        if entry.row.expired(self._now):
-            self._expired += 1
-        elif self._newest_live is None or at > _written(self._newest_live):
-            self._newest_live = entry
-        if len(newest) < _NEWEST_KEPT or at > _written(newest[0]):
-            bisect.insort(newest, entry, key=_written)
-            del newest[:-_NEWEST_KEPT]
+    def note(self, items: Sequence[Item]) -> None:
+        now, newest = self._now, self._newest
+        times = [item[1][1] or 0 for item in items]
+        expired = [
+            n for n, item in enumerate(items) if (at := item[1][2]) is not None and at <= now
+        ]
+        self._total += len(items)
+        self._expired += len(expired)
+        least = min(sorted(times)[-_NEWEST_KEPT:], default=0)
+        for number in [n for n, at in enumerate(times) if at >= least]:
+            if len(newest) < _NEWEST_KEPT or times[number] > newest[0].at:
+                ref, row, _ = items[number]
+                write = _Write(times[number], ref.key, value_of(ref, row) is not None)
+                bisect.insort(newest, write, key=itemgetter(0))
+                del newest[:-_NEWEST_KEPT]
+        live = sorted({*range(len(items))}.difference(expired)) if expired else range(len(items))
+        if live:
+            number = max(live, key=times.__getitem__)
+            if self._newest_live is None or times[number] > self._newest_live[0]:
+                self._newest_live = times[number], items[number].ref.key
 
     @property
     def count(self) -> Count:
@@ -45,13 +65,12 @@ class Activity:
 
     @property
     def last_write(self) -> int | None:
-        return _written(self._newest[-1]) if self._newest else None
+        return self._newest[-1].at if self._newest else None
 
     async def last_written(self) -> Entry:
         """The whole entry that stands for the workflow in a finding."""
-        entry = self._newest_live
-        if entry is not None and entry.cut:
-            entry = await self._tenant.entry(self._workflow, entry.key)
+        newest = self._newest_live
+        entry = newest and await self._tenant.entry(self._workflow, newest[1])
         return entry or no_key(self._tenant.name, self._workflow)
 
     async def own_write_after(self, instant: int, *, of_progress: bool = False) -> int | None:
@@ -59,24 +78,19 @@ class Activity:
 
         A workflow that is blocked still counts attempts and takes locks; `of_progress` omits those.
         """
-        for entry in reversed(self._newest):
-            if _written(entry) <= instant:
+        for at, key, is_lock in reversed(self._newest):
+            if at <= instant:
                 break
-            is_attempt = entry.lock or _OF_ATTEMPTS.search(entry.key)
-            if not (of_progress and is_attempt) and await self._is_own(entry):
-                return _written(entry)
+            is_attempt = is_lock or _OF_ATTEMPTS.search(key)
+            if not (of_progress and is_attempt) and await self._is_own(key, at):
+                return at
         return None
 
-    async def _is_own(self, entry: Entry) -> bool:
-        if entry.key not in self._own:
-            self._own[entry.key] = True
-            async for given, change in self._tenant.journal.of_key(self._workflow, entry.key):
-                if given.at <= _written(entry) and not change.is_remark:
-                    is_later = _written(entry) - given.at > _JOURNAL_AHEAD
-                    self._own[entry.key] = given.action == "write" or is_later
+    async def _is_own(self, key: str, at: int) -> bool:
+        if key not in self._own:
+            self._own[key] = True
+            async for given, change in self._tenant.journal.of_key(self._workflow, key):
+                if given.at <= at and not change.is_remark:
+                    self._own[key] = given.action == "write" or at - given.at > _JOURNAL_AHEAD
                     break
-        return self._own[entry.key]
-
-
-def _written(entry: Entry) -> int:
-    return entry.row.updated_at or 0
+        return self._own[key]

@@ -1,6 +1,7 @@
 """The checks that need only one row, and that of the host.
 
-To add a kind, give it a member in `Kind` and yield its finding from `check`.
+To add a kind, give it a member in `Kind` and yield its finding from `check`. An examination calls
+that only for the rows that `Screening.to_check` gives.
 """
 
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from tf_memory.masking import secrets, secrets_in_key
 from tf_memory.model.limits import MAX_RECORD_BYTES, MAX_VALUE_BYTES
 
 _NEAR_CAP = 0.8
+NEAR_ANY_CAP = min(MAX_RECORD_BYTES, MAX_VALUE_BYTES) * _NEAR_CAP
 
 
 def check(entry: Entry, *, in_use: bool) -> Iterator[Finding]:

@@ -1,11 +1,12 @@
 """Going through a tenant's keys once, in bounded memory."""
 
 import asyncio
-import bisect
 import heapq
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from operator import attrgetter
 from typing import Final, NamedTuple
 
@@ -21,21 +22,28 @@ from tf_memory.doctor.findings import Finding, Kind, Urgency
 from tf_memory.doctor.flags import LONGEST_FLAG_BYTES, flag_in
 from tf_memory.doctor.health import WorkflowHealth
 from tf_memory.doctor.judging import Judge, explains, with_flags
-from tf_memory.doctor.siblings import Families, family_of
+from tf_memory.doctor.key_shapes import shapes_of
+from tf_memory.doctor.screening import Screening
+from tf_memory.doctor.siblings import Families, families_of, family_of
 from tf_memory.doctor.stuck import OldFlag, old_flag, stuck_finding
 from tf_memory.doctor.succession import orphan_finding
+from tf_memory.engine.scratch import Fields, Spool
 from tf_memory.model.arguments import checked
 from tf_memory.model.catalog import Catalog, Run
 from tf_memory.model.errors import StoreError
-from tf_memory.model.query import Order
-from tf_memory.model.rows import Ref, Space
+from tf_memory.model.query import Item, Order, Query
+from tf_memory.model.rows import Space
 
 MOST_FINDINGS: Final = 1000
 """How many findings of one kind are listed for a tenant. The rest are counted."""
 
 _MOST_BYTES = 16_000_000
 _LARGE_VALUE = 20_000
+_VERY_LARGE_VALUE = 1_000_000
 _NEIGHBOURS = 500
+_ROWS_PER_PAGE = 1000
+_PAGES_HELD = 4
+_CHECKS_BETWEEN_YIELDS = 100
 _by_rank = attrgetter("sort_key")
 
 
@@ -141,22 +149,21 @@ async def explain(tenant: Tenant, entry: Entry) -> list[Finding]:
 
 
 async def _latest_activity(tenant: Tenant, workflow: str, now: int) -> Activity:
-    activity, view = Activity(tenant, workflow, now), View(workflow, order=Order.UPDATED)
-    for entry in await tenant.page(view, backwards=True, limit=_NEIGHBOURS):
-        activity.note(entry)
+    activity = Activity(tenant, workflow, now)
+    query = Query(workflow, order=Order.UPDATED, reverse=True, limit=_NEIGHBOURS, preview=256)
+    activity.note((await gateway_of(tenant).scan(query)).items[::-1])
     return activity
 
 
 async def _missing_ttl(tenant: Tenant, workflow: str, entry: Entry) -> list[Finding]:
     if not (family := family_of(entry.key)):
         return []
-    view, families = View(workflow, family.partition("*")[0]), Families()
-    families.count(entry)
+    view, families, near = View(workflow, family.partition("*")[0]), Families(), [entry]
     for backwards in (True, False):
-        for sibling in await tenant.page(
+        near += await tenant.page(
             view, after=entry, backwards=backwards, limit=_NEIGHBOURS, preview=0
-        ):
-            families.count(sibling)
+        )
+    families.count((family_of(e.key) for e in near), (Item(e.ref, e.row, e.size) for e in near))
     return list(filter(None, [families.finding(entry)]))
 
 
@@ -176,10 +183,10 @@ class _Listing:
         if self.is_full:
             self.more += 1
             if finding.kind is Kind.STUCK_FLAG:  # a guess must not crowd out a fact
-                bisect.insort(self.findings, finding, key=_by_rank)
+                insort(self.findings, finding, key=_by_rank)
                 self.findings.pop()
         else:
-            bisect.insort(self.findings, finding, key=_by_rank)
+            insort(self.findings, finding, key=_by_rank)
             self._bytes += finding.entry.size
 
     def summarised(self) -> list[Finding]:
@@ -199,6 +206,8 @@ class _Workflow(NamedTuple):
     activity: Activity
     families: Families
     flags: list[OldFlag]
+    lasting: list[Fields | int]
+    """Its keys without a TTL, page by page. A number is that of a page in the spool."""
 
 
 class _Examination:
@@ -213,77 +222,108 @@ class _Examination:
         """By kind, and by whether they are acknowledged."""
         self._activities: dict[str, Activity] = {}
         self._flags: dict[str, list[Finding]] = {}
+        self._spool = Spool()
 
     async def run(self) -> Checkup:
         if finding := await host_finding(self._tenant):
             await self._add(finding)
         for finding in await went_backwards(self._tenant):
             await self._add(finding)
-        current: _Workflow | None = None
-        preview = LONGEST_FLAG_BYTES if self._quick else None
-        async for entry in self._tenant.entries(View(Space.WORKFLOWS), preview=preview):
-            if current is None or entry.ref.scope != current.id:
-                await self._conclude(current)
-                current = self._begin(str(entry.workflow))
-            current.activity.note(entry)
-            if current.in_use and (flag := old_flag(entry, current.runs, self._now)):
-                self._keep_latest(current.flags, flag)
-            if not self._quick:
-                current.families.count(entry)
-                await self._check(entry, current.in_use)
-        await self._conclude(current)
+        with self._spool:
+            await self._read_workflows()
         if not self._quick:
-            async for entry in self._tenant.entries(View(Space.RECORDS)):
-                await self._check(entry, True)
+            async for items in self._pages(Space.RECORDS):
+                await self._check(items, Screening(items))
         workflows = sorted(await self._judge(), key=_by_rank)
         findings = [each for listing in self._listings.values() for each in listing.summarised()]
         return Checkup(self._tenant.name, workflows, sorted(findings, key=_by_rank))
 
+    def _pages(self, space: Space) -> AsyncIterator[list[Item]]:
+        preview = LONGEST_FLAG_BYTES if self._quick else None
+        return gateway_of(self._tenant).pages(Query(space, limit=_ROWS_PER_PAGE, preview=preview))
+
+    async def _read_workflows(self) -> None:
+        current: _Workflow | None = None
+        async for items in self._pages(Space.WORKFLOWS):
+            page, start = Screening(items), 0
+            flags = page.possible_flags()
+            families = [] if self._quick else families_of(page.keys, page.shapes)
+            for id, rows in groupby(page.scopes):
+                if current is None or id != current.id:
+                    await self._conclude(current)
+                    current = self._begin(str(id))
+                end = start + len(list(rows))
+                current.activity.note(its := items[start:end])
+                if current.in_use:
+                    for number in flags[bisect_left(flags, start) : bisect_left(flags, end)]:
+                        self._note_flag(current, items[number])
+                    if families:
+                        self._note_ttls(current, its, families[start:end])
+                start = end
+            if not self._quick:
+                await self._check(items, page)
+        await self._conclude(current)
+
     def _begin(self, id: str) -> _Workflow:
         runs, in_use = self._catalog.runs.get(id, ()), _is_in_use(id, self._catalog)
-        return _Workflow(id, runs, in_use, self._activity(id), Families(), [])
+        return _Workflow(id, runs, in_use, self._activity(id), Families(), [], [])
 
     def _activity(self, workflow: str) -> Activity:
         return self._activities.setdefault(workflow, Activity(self._tenant, workflow, self._now))
 
-    def _keep_latest(self, flags: list[OldFlag], flag: OldFlag) -> None:
-        if len(flags) < self._limit:
-            heapq.heappush(flags, flag)
-        else:
-            heapq.heappushpop(flags, flag)
+    def _note_flag(self, workflow: _Workflow, item: Item) -> None:
+        if not (flag := old_flag(Entry(self._tenant.name, *item), workflow.runs, self._now)):
+            return
+        if len(workflow.flags) < self._limit:
+            heapq.heappush(workflow.flags, flag)
+        else:  # the latest are kept
+            heapq.heappushpop(workflow.flags, flag)
             self._listings[Kind.STUCK_FLAG, False].more += 1
 
-    async def _check(self, entry: Entry, in_use: bool) -> None:
-        if not entry.expired(self._now):
-            for finding in await _findings_of(entry, in_use):
-                await self._add(finding)
+    def _note_ttls(self, workflow: _Workflow, items: list[Item], names: list[str | None]) -> None:
+        workflow.families.count(names, items)
+        if keys := tuple([item[0][1] for item in items if item[1][2] is None]):
+            is_long = len(workflow.lasting) >= _PAGES_HELD
+            workflow.lasting.append(self._spool.put(keys) if is_long else keys)
+
+    async def _check(self, items: list[Item], page: Screening) -> None:
+        is_large = page.largest > _VERY_LARGE_VALUE
+        numbers = await asyncio.to_thread(page.to_check) if is_large else page.to_check()
+        for done, number in enumerate(numbers, 1):
+            entry = Entry(self._tenant.name, *items[number])
+            if not entry.expired(self._now):
+                in_use = entry.workflow is None or _is_in_use(entry.workflow, self._catalog)
+                for finding in await _findings_of(entry, in_use):
+                    await self._add(finding)
+            if done % _CHECKS_BETWEEN_YIELDS == 0:
+                await asyncio.sleep(0)
 
     async def _conclude(self, workflow: _Workflow | None) -> None:
         """What is known only once all of a workflow's keys were seen."""
         if workflow is None:
             return
-        id, runs, in_use, activity, families, flags = workflow
+        id, runs, _, activity, families, flags, lasting = workflow
         stuck = [
             await self._add(await stuck_finding(self._tenant, flag, runs, activity, self._now))
             for flag in flags
         ]
         self._flags[id] = [each for each in stuck if each.urgency is not Urgency.NOTICE]
-        if (prefix := families.missing_ttl_prefix()) is not None and in_use:
-            others = {finding.entry.ref for finding in stuck}
-            await self._find_missing_ttls(View(id, prefix), families, others)
+        if missing := families.missing_a_ttl():
+            others = {finding.entry.key for finding in stuck}
+            for page in lasting:
+                keys = self._spool.get(page) if isinstance(page, int) else page
+                for key, name in zip(keys, families_of(keys, shapes_of(keys)), strict=True):
+                    if name in missing and key not in others:
+                        await self._add_missing_ttl(workflow, key)
+                await asyncio.sleep(0)
 
-    async def _find_missing_ttls(self, view: View, families: Families, stuck: set[Ref]) -> None:
-        """A second pass: a TTL is known to be missing only once all siblings are counted."""
-        listing = self._listings[Kind.MISSING_TTL, False]
-        async for entry in self._tenant.entries(view, preview=0):
-            if families.finding(entry) is None or entry.ref in stuck:
-                continue
-            if listing.is_full:
-                listing.more += 1
-            elif (whole := await self._tenant.entry(entry.workflow, entry.key)) and (
-                finding := families.finding(whole)
-            ):
-                await self._add(finding)
+    async def _add_missing_ttl(self, workflow: _Workflow, key: str) -> None:
+        if (listing := self._listings[Kind.MISSING_TTL, False]).is_full:
+            listing.more += 1
+        elif (entry := await self._tenant.entry(workflow.id, key)) and (
+            finding := workflow.families.finding(entry)
+        ):
+            await self._add(finding)
 
     async def _judge(self) -> list[WorkflowHealth]:
         judge = Judge(self._tenant, self._catalog, self._now)

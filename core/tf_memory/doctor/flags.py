@@ -2,19 +2,19 @@
 
 import enum
 import re
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
+from tf_memory.doctor.key_shapes import shape_of
+from tf_memory.masking.sieve import Sieve, any_of
 from tf_memory.masking.words import vocabulary, words_of
 from tf_memory.model.errors import InputError
 from tf_memory.model.times import SECOND, parse_time, to_ms
 
 _LONGEST_VALUE = 1000
 LONGEST_FLAG_BYTES = 4 * _LONGEST_VALUE
-_FLAG_STEMS = re.compile(
-    r"lock|mutex|sema|lease|busy|ing|progress|flight|stat|phase|active|underway"
-)
 
 _LOCKS = vocabulary("lock locks mutex semaphore lease")
 _UNDER_WAY = vocabulary(
@@ -42,6 +42,10 @@ _RUNNERS = vocabulary(
 _WORK = _TASKS | _RUNNERS | (_UNDER_WAY - _ADJECTIVES)
 _ANY_WORK = "|".join(sorted(_WORK))
 _NAMES_WORK = re.compile(rf"(?:{_ANY_WORK})(?:[-_:.]?(?:meta|info))?", re.IGNORECASE)
+_FLAG_WORDS = _LOCKS | _UNDER_WAY | _UNDER_WAY_IF_ASKED | _WAITING | _STATUS
+_FLAG_WORDS |= vocabulary("locked lockfile active progress flight")
+FLAG_NAMES = Sieve(rf"{any_of(_FLAG_WORDS)}|(?:^|\n)(?i:{_NAMES_WORK.pattern})\n")
+"""It holds back each key that `may_name_a_flag`."""
 _RUN_TOGETHER = re.compile(rf"\b(?:({_ANY_WORK})lock|lockfile)$")
 _ASKED = re.compile(rf"\b(?:is|currently) (?:{'|'.join(sorted(_UNDER_WAY_IF_ASKED))})\b")
 _FILLER = vocabulary("is already still currently current now flag")
@@ -106,7 +110,7 @@ def flag_in(key: str, text: str, now: int) -> Flag | None:
     """The flag if the key and its value say that work is under way at `now`; else None."""
     if len(text) > _LONGEST_VALUE:
         return None
-    role = _role_of(key) if _FLAG_STEMS.search(key.lower()) else None
+    role = _role_of(shape_of(key))
     if role is None and text.startswith("{") and _NAMES_WORK.fullmatch(key):
         role = _Role.STATUS  # `sync` can hold {"running": true}
     if role is None:
@@ -123,12 +127,18 @@ def flag_in(key: str, text: str, now: int) -> Flag | None:
     return Flag.ALONE if _is_set(role, stated) else None
 
 
+def may_name_a_flag(key: str) -> bool:
+    """False if `flag_in` finds none under this key, whatever its value."""
+    return _role_of(key) is not None or _NAMES_WORK.fullmatch(key) is not None
+
+
 def reads_as_a_note(text: str) -> bool:
     """Whether a flag's value is a person's words, such as `legal-hold`, and no run's mark."""
     words = re.fullmatch(r"[a-z]+(?:[-_. ][a-z]+)*", text.strip('"'), re.IGNORECASE)
     return words is not None and not _is_set(_Role.SWITCH, words[0])
 
 
+@lru_cache(maxsize=256)
 def _role_of(key: str) -> _Role | None:
     key = _ID_IN_A_NAME.sub("0", key)
     parts = [words for part in re.split(r"[:/.]", key) if (words := _words(part))]

@@ -3,14 +3,16 @@
 import heapq
 import re
 import statistics
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from itertools import takewhile
+from functools import lru_cache
 
 from tf_memory.api.browsing import Entry
 from tf_memory.doctor.findings import Action, Finding, Fix, Kind
 from tf_memory.masking import mask_key
 from tf_memory.masking.words import vocabulary, words_of
+from tf_memory.model.query import Item
 from tf_memory.model.times import DAY, HOUR, MINUTE, SECOND
 
 _FEWEST_WITH_TTL = 3
@@ -21,6 +23,7 @@ _MOST_FAMILIES = 20_000
 _HAS_DIGIT = re.compile(r"[0-9]")
 _HAS_AN_ID = re.compile(r"[0-9]{3}")
 _ID_TO_THE_END = re.compile(r"(?<![^_.-])[^_.0-9-]*+[0-9].*|(?<=[A-Za-z]{3})[0-9]++$", re.DOTALL)
+_PART_WITH_AN_ID = re.compile(r":[^:0]*+0[^:]*+")
 _SUMMARY_WORDS = vocabulary(
     """count counter total sum last latest cursor offset checkpoint index config settings meta
     version default all seq sequence stats schema baseline"""
@@ -48,6 +51,21 @@ def family_of(key: str) -> str | None:
     return separator.join([*stem, leaf])
 
 
+_family_of_shape = lru_cache(maxsize=256)(family_of)
+
+
+def families_of(keys: Sequence[str], shapes: Sequence[str]) -> list[str | None]:
+    """As `family_of` for each key, given their `shapes_of`."""
+    by_shape = {shape: _family_of_shape(_PART_WITH_AN_ID.sub(":0", shape)) for shape in set(shapes)}
+    names = list(map(by_shape.__getitem__, shapes))
+    if not any(name and "0" in name for name in by_shape.values()):
+        return names
+    return [  # a first part such as `s3` keeps its digits
+        name and key[: (end := name.rfind("0") + 1)] + name[end:]
+        for key, name in zip(keys, names, strict=True)
+    ]
+
+
 @dataclass(slots=True)
 class _Family:
     with_ttl: int = 0
@@ -65,29 +83,25 @@ class Families:
     def __init__(self) -> None:
         self._families: dict[str, _Family] = {}
 
-    def count(self, entry: Entry) -> None:
-        """Add the entry to its family, if it has one."""
-        if (name := family_of(entry.key)) is None:
-            return
-        if (family := self._families.get(name)) is None:
-            if len(self._families) >= _MOST_FAMILIES:
-                self._forget_the_smallest()
-            family = self._families[name] = _Family()
-        _, updated_at, expires_at = entry.row
-        if expires_at is None:
-            family.without += 1
-            return
-        family.with_ttl += 1
-        if len(family.ttls) < _TTLS_SAMPLED:
-            family.ttls.append(expires_at - (updated_at or 0))
+    def count(self, names: Iterable[str | None], items: Iterable[Item]) -> None:
+        """Add each row to the family of that name, if it has one."""
+        for name, item in zip(names, items, strict=True):
+            if name is None:
+                continue
+            if (family := self._families.get(name)) is None:
+                if len(self._families) >= _MOST_FAMILIES:
+                    self._forget_the_smallest()
+                family = self._families[name] = _Family()
+            if (expires_at := (row := item[1])[2]) is None:
+                family.without += 1
+                continue
+            family.with_ttl += 1
+            if family.with_ttl <= _TTLS_SAMPLED:
+                family.ttls.append(expires_at - (row.updated_at or 0))
 
-    def missing_ttl_prefix(self) -> str | None:
-        """What every key that lacks its TTL starts with. None if there is no such key."""
-        names = [name for name, family in self._families.items() if family.misses_a_ttl]
-        if not names:
-            return None
-        pairs = zip(min(names), max(names), strict=False)
-        return "".join(a for a, _ in takewhile(lambda pair: pair[0] == pair[1] != "*", pairs))
+    def missing_a_ttl(self) -> set[str]:
+        """The families in which a key without a TTL stands out."""
+        return {name for name, family in self._families.items() if family.misses_a_ttl}
 
     def finding(self, entry: Entry) -> Finding | None:
         """The finding if the entry lacks the TTL of the siblings counted so far; else None."""

@@ -28,6 +28,8 @@ class AccessCodes(NamedTuple):
     """Short codes that a host keeps in its own keys, and that let their holder in."""
 
     what: str
+    prefix: str
+    """What those keys start with."""
     keys: re.Pattern[str]
     """The keys whose value is such a code, or has one in its field `code`."""
     in_text: re.Pattern[str]

@@ -24,6 +24,7 @@ TRIGGERFISH: Final = Host(
     cautions=CAUTIONS,
     access_codes=AccessCodes(
         "a pairing code",
+        prefix="pairing:",
         keys=re.compile(r"pairing:(?!linked:)"),
         in_text=re.compile(r"""pairing:[^\s:"\\]{1,80}+:([0-9]{1,6}+)(?![\w:])"""),
         length=6,

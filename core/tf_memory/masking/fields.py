@@ -72,6 +72,16 @@ _TO_NEXT_SETTING = re.compile(r"(?:(?!;[\w .-]{1,40}+=|;(?!\S)|[ \t&]++[\w.-]++=
 _CONTINUED = re.compile(r"[ \t\r]*+\n([ \t]++)[^\s=][^=\r\n]*+(?!=)")
 _PAIRED_ELEMENT = re.compile(r"(?:val|value|key)(?:>| [\w:]++=)")
 _PAIRED_ASSIGNMENT = re.compile(r"val(?:ue)?s?[ \t]*+=")
+NEEDED_FOR_A_FIELD = "(?i:{})".format(
+    "|".join(
+        [
+            rf"""(?:{"|".join(STEMS)})(?:[\w.?-]*[ \t]*[=:>]|[^"'\n=]*["'])""",
+            r"\\u00|(?:val|value|key)(?:>| [\w:?]+=)|val(?:ue)?s?[ \t]*=",
+            *map(re.escape, _UNQUOTED_PAIR),
+        ]
+    )
+)
+"""For RE2. A whole text in which `field_secrets` finds a name of a secret has a match."""
 _WORD = re.compile(r"\w*+")
 _CODE = SecretName(Holds.PASSWORD, sure=False)
 _UNSEEN_NAME = SecretName(Holds.PASSWORD, sure=False, ambiguous=True)
@@ -95,6 +105,11 @@ def whole_value_secret(key: str, text: str, cut: bool) -> Secret | None:
     if text.lstrip().startswith("{") and _holds_settings(name, key):
         return None
     return Secret(0, len(text), "a credential, by the key's name", name.is_sure_of(text))
+
+
+def names_a_secret(key: str) -> bool:
+    """Whether the key's name can make a secret of its value, or of a field in that."""
+    return secret_name(key) is not None or _access_code_under(key) is not None
 
 
 def may_have_fields(text: str) -> bool:

@@ -70,6 +70,8 @@ _PAIRS = {
     *((before, "seed") for before in ("otp", "totp", "mfa", "wallet")),
     *((before, "pat") for before in ("github", "gitlab", "gh", "azure", "airtable")),
 }
+ANNOUNCING_WORDS = {*_NOUNS, *vocabulary("key keys pin otp phrase codes seed authheader")}
+"""In every name of a secret a word ends in one of these."""
 _SECRET_TOKENS = vocabulary("access refresh auth oauth api bearer bot id session personal private")
 _SECRET_KEYS = vocabulary(
     """api secret private priv access signing encryption master auth ssh hmac aes jwt admin deploy

@@ -177,6 +177,24 @@ _ANY_PREFIX = re.compile(
         )
     )
 )
+_FOLLOWED_BY = {
+    "pat": rf"{_ALNUM}{{14}}\.",
+    "SK": f"{_HEX}{{8}}",
+    "key-": f"{_HEX}{{32}}",
+    "Basic": r" +[\w+/=.~\\-]{8}",
+    "machine": r"(?:\s|\\+[nrt])+[^\s]+(?:\s|\\+[nrt])+login",
+}
+"""For the prefixes that ordinary text has too."""
+NEEDED_FOR_A_SHAPE = "|".join(
+    [
+        r"(?:^|[^A-Za-z0-9]|\\[nrt]|%[0-9][0-9A-F])(?:{})".format(
+            "|".join(re.escape(p) + _FOLLOWED_BY.get(p, "") for p in _BY_PREFIX if p[0].isalnum())
+        ),
+        *(re.escape(p) for p in (*_BY_PREFIX, *DSN_STARTS, "-----BEGIN") if not p[0].isalnum()),
+        r""":(?:\\*/){2}[^\s:/#"\\\[]*(?:@|:[^\n@]*@)""",
+    ]
+)
+"""For RE2. A whole text in which `shaped_secrets` is sure of a secret has a match."""
 
 
 def may_have_shapes(text: str) -> bool:

@@ -1,0 +1,108 @@
+"""A page at a time, the doctor must miss nothing that it would find row by row."""
+
+import ast
+import json
+import random
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.library.masking.test_shapes import TOKENS
+from tf_memory import Entry, Ref, Row
+from tf_memory.doctor import Kind, examination, examine, flags
+from tf_memory.doctor.checks import check
+from tf_memory.doctor.key_shapes import shape_of, shapes_of
+from tf_memory.doctor.screening import Screening
+from tf_memory.doctor.siblings import families_of, family_of
+from tf_memory.engine.gateway import Gateway
+from tf_memory.masking import sieve
+from tf_memory.model.query import whole_item
+from tf_memory.model.times import DAY
+from tf_memory.testing.rows import plant
+
+FAKE = "Fake0Fake1Fake2Fake3Fake4"
+TESTS = Path(__file__).parent.parent
+
+
+def texts_in(*files):
+    """Every string in these tests, with a fake secret in each gap of an f-string."""
+    found = set()
+    for node in (node for file in files for node in ast.walk(ast.parse(file.read_text()))):
+        if isinstance(node, ast.JoinedStr):
+            found.add(
+                "".join(p.value if isinstance(p, ast.Constant) else FAKE for p in node.values)
+            )
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            found.update([node.value, node.value.replace("{}", FAKE), *node.value.split()])
+    return sorted(text for text in found if not any("\ud800" <= c <= "\udfff" for c in text))
+
+
+def pages_of(rows):
+    random.Random(1).shuffle(rows)
+    items = [whole_item(Ref("w", key), Row(value)) for key, value in rows]
+    return [items[start : start + 7] for start in range(0, len(items), 7)]
+
+
+def test_no_row_with_a_secret_is_passed_over():
+    texts = [*texts_in(*TESTS.glob("masking/*.py"), TESTS / "doctor/test_examination.py"), *TOKENS]
+    rows = [("note", form) for t in texts for form in (t, json.dumps({"a": f"é\n{t}"}), t.encode())]
+    rows += [(key, FAKE) for key in texts] + [("note", json.dumps({t: FAKE})) for t in texts]
+    rows.append(("pairing:chat:7", json.dumps({"code": FAKE})))
+    with_secrets = 0
+    for items in pages_of(rows):
+        found = {n for n, i in enumerate(items) if list(check(Entry("t", *i), in_use=True))}
+        assert [items[n] for n in found.difference(Screening(items).to_check())] == []
+        with_secrets += len(found)
+    assert with_secrets > 1000
+
+
+def test_no_flag_is_passed_over():
+    keys, found = texts_in(TESTS / "doctor/test_flags.py"), 0
+    for items in pages_of([(key, "") for key in [*keys, *map(str.upper, keys)]]):
+        named = [n for n, item in enumerate(items) if flags.may_name_a_flag(item.ref.key)]
+        assert Screening(items).possible_flags() == named
+        found += len(named)
+    assert found > 100
+
+
+@given(st.lists(st.text("ab019:/_-\0\né\udc80", max_size=12), min_size=1))
+def test_a_keys_shape_tells_its_family(keys):
+    assert shapes_of(keys) == list(map(shape_of, keys))
+    assert families_of(keys, shapes_of(keys)) == list(map(family_of, keys))
+
+
+@pytest.mark.parametrize("start", range(85, 105, 4))
+def test_a_secret_is_seen_across_the_pieces_of_a_long_value(monkeypatch, start):
+    monkeypatch.setattr(sieve, "_PIECE", 100)
+    texts = ["", " " * start + f"postgres://me:{FAKE}@db" + " " * 300]
+    assert sieve.may_hold_secrets(["a", "b"], texts) == {1}
+
+
+async def test_ordinary_rows_are_read_once_and_not_judged_one_by_one(store, clock, monkeypatch):
+    values = [
+        '{"cache_key": "a", "url": "https://example.com/a", "to": "me@example.com", "sku": "SKU1"}',
+        "The key to the patients task-management is a Basic plan",
+    ]
+    rows = {
+        Ref("w", f"booking:key:{n}"): Row(values[n % 2], 1, clock.now + DAY if n % 10 else None)
+        for n in range(600)
+    }
+    await plant(store, rows | {Ref("w", "note"): Row(f"password={FAKE}", 1)})
+    checked, read, scan = [], [], Gateway.scan
+
+    async def counting(self, query):
+        read.extend((page := await scan(self, query)).items)
+        return page
+
+    monkeypatch.setattr(Gateway, "scan", counting)
+    monkeypatch.setattr(examination, "_ROWS_PER_PAGE", 50)
+    monkeypatch.setattr(examination, "check", lambda e, **how: checked.append(e) or check(e, **how))
+    findings = await examine(store.tenant("acme"), limit=55)
+    assert [(f.kind, f.more) for f in findings] == [
+        (Kind.SECRET, 0),
+        *[(Kind.MISSING_TTL, 0)] * 54,
+        (Kind.MISSING_TTL, 5),
+    ]
+    assert ([entry.key for entry in checked], len(read)) == (["note"], 601)
