@@ -11,7 +11,7 @@ from tests.support import sql
 from tf_memory.backends.memory import MemoryBackend
 from tf_memory.backends.sqlite.backend import SqliteBackend
 from tf_memory_console.tui import run_console, typeahead
-from tf_memory_console.tui.screens.help import bindings_of
+from tf_memory_console.tui.keymap import KEYS, bound_on
 from tf_memory_console.tui.widgets.key_list import REACH
 
 MANY = 3000
@@ -233,13 +233,20 @@ async def test_the_mouse_selects_opens_and_presses_keys(memory, open_console):
         await console.until("acme › sync › c")
 
 
-async def test_help_names_every_binding(memory, at_key):
+@pytest.mark.parametrize("size", [(80, 24), (120, 24)])
+async def test_help_has_every_key_of_every_screen_on_one_page(store, memory, at_key, size):
     await memory.set("a", 1)
-    async with at_key() as console:
-        await console.press("?")
-        for node in (console.app, console.app.browser, console.app.browser.keys):
-            for binding in bindings_of(node):
-                assert (binding.tooltip or binding.description) in console.words
+    await store.tenant("globex").workflow("sync").set("a", 2)
+    named = set()
+    async with at_key(size=size) as console:
+        for way in ([], ["=", "enter"], ["H"], ["!"], ["r"], ["A"], ["L"]):
+            await console.press(*way, "?")
+            for action in bound_on(console.app.main_screen):
+                key = KEYS[action]
+                assert key.label + f" {key.more}" * (size[0] == 120) in console.words
+                named.add(action)
+            await console.press("escape", *["escape"] * bool(way))
+    assert named == set(KEYS)
 
 
 async def test_a_corrupt_tenant_is_marked_and_the_others_work(memory, acme_file, open_console):

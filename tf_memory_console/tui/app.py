@@ -18,6 +18,7 @@ from tf_memory_console.text.stores import command_line
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.dialogs.base import ChangeDialog, Dialog
 from tf_memory_console.tui.jobs import Job
+from tf_memory_console.tui.keymap import bind
 from tf_memory_console.tui.messages import Changed, Compare, GoTo, Refused, SwitchStore, Travel
 from tf_memory_console.tui.paging import HOME, Place
 from tf_memory_console.tui.screens.base import ConsoleScreen
@@ -39,23 +40,17 @@ class Console(App[None], inherit_bindings=False):
     CSS_PATH = "console.tcss"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS = [
-        Binding("w", "app.workflows", "Workflows", tooltip="Every workflow's health, worst first"),
-        Binding("f", "app.find", "Find", tooltip="Find keys or values in every tenant"),
-        Binding("A", "app.all_keys", "All keys", tooltip="The keys of every tenant in one list"),
-        Binding("L", "app.activity", "Activity", tooltip="Changes in every tenant, as they happen"),
-        Binding(
-            "exclamation_mark", "app.doctor", "Doctor", tooltip="What looks wrong, and its fix"
+        *bind(
+            "app.workflows",
+            "app.doctor",
+            "app.find",
+            "app.all_keys",
+            "app.activity",
+            "app.retention",
         ),
-        Binding("r", "app.retention", "Retention", tooltip="What is kept, what is due, and purge"),
-        Binding("ctrl+p", "app.palette", "Go to", tooltip="Jump to any tenant or workflow"),
-        Binding(
-            "y", "app.copy_command", "Command", tooltip="Copy the command that opens this place"
-        ),
-        Binding("T", "app.switch_theme", "Theme", tooltip="Switch between light and dark"),
-        Binding("Z", "app.switch_zone", "Zone", tooltip="Show times in UTC or the local zone"),
-        Binding("question_mark", "app.help", "Help", tooltip="Show the keys"),
-        Binding("q,ctrl+c", "app.quit", "Quit", tooltip="Leave the console"),
-        Binding("ctrl+q", "app.quit", show=False, priority=True, system=True),
+        *bind("app.palette", "app.copy_command", "app.switch_zone", "app.switch_theme"),
+        *bind("app.help", "app.quit"),
+        Binding("ctrl+q", "app.quit", show=False, priority=True),
     ]
 
     def __init__(

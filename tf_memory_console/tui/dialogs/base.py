@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from math import inf
 from pathlib import Path
-from typing import ClassVar
 
 from textual import events
 from textual.binding import Binding
@@ -61,7 +60,6 @@ class Box(Vertical):
 class Dialog(ModalScreen[None]):
     AUTO_FOCUS = ""
     CSS_PATH = Path(__file__).with_name("dialogs.tcss")
-    KEY_BAR: ClassVar[Sequence[str]] = ()
     BINDINGS = [Binding("escape", "cancel", "Close", priority=True)]
 
     def __init__(self, session: Session, heading: str, classes: str = "") -> None:

@@ -1,7 +1,7 @@
 """Changes to many keys, with a preview of exactly the rows that they apply to."""
 
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from typing import ClassVar, TypeAlias
+from typing import TypeAlias
 
 from textual.binding import Binding
 from textual.geometry import Size
@@ -79,14 +79,6 @@ class Preview(Table[Previewed]):
 class PreviewDialog(ChangeDialog):
     """The arrows scroll the preview while the focus stays in a field."""
 
-    KEY_BAR: ClassVar[Sequence[str]] = (
-        "confirm",
-        "confirm_erase",
-        "as_text",
-        "erase",
-        "keep",
-        "cancel",
-    )
     BINDINGS = [
         Binding("down", "scroll_preview(1)", show=False),
         Binding("up", "scroll_preview(-1)", show=False),

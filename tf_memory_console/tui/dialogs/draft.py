@@ -29,18 +29,7 @@ from tf_memory_console.tui.widgets.viewer import Viewer
 class DraftDialog(ChangeDialog):
     """Holds a draft until it is saved. One too large to type in is shown, and edited outside."""
 
-    KEY_BAR = (
-        "merge",
-        "force",
-        "take_theirs",
-        "confirm",
-        "as_text",
-        "restore",
-        "external",
-        "erase",
-        "keep",
-        "cancel",
-    )
+    KEY_BAR = ("merge", "force", "take_theirs", "confirm", "as_text", "restore")
     erase = False
     BINDINGS = [
         Binding("ctrl+s", "confirm", "Save", priority=True),

@@ -54,7 +54,6 @@ class FixDialog(KeyDialog):
 class FixAllDialog(PreviewDialog):
     """One preview and one confirmation for the fixes of any number of findings."""
 
-    KEY_BAR = ("confirm", "erase", "replace", "spare", "cancel")
     BINDINGS = [
         Binding("enter", "confirm", "Fix", priority=True),
         Binding("ctrl+x", "erase", "Erase for good", priority=True),

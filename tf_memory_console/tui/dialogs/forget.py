@@ -24,7 +24,7 @@ _MENTIONS_PREVIEWED, _SIMILAR_NAMED = 2, 20
 class ForgetDialog(PreviewDialog):
     """Enter only previews, so that one too many erases nothing."""
 
-    KEY_BAR = ("go", "values", "names", "everywhere", "here", "look", "cancel")
+    KEY_BAR = ("go", "values", "names", "everywhere", "here")
     BINDINGS = [
         Binding("ctrl+x", "go", "Erase for good", priority=True),
         Binding("enter", "look", "Preview", priority=True),

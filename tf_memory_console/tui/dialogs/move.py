@@ -26,7 +26,6 @@ _TYPING_PAUSE_SECONDS = 0.1
 class MoveDialog(MarksDialog):
     """Enter never replaces a key: that takes a key of its own, once the preview says so."""
 
-    KEY_BAR = ("go", "replace", "spare", "create", "cancel")
     BINDINGS = [
         Binding("enter", "go", "Go ahead", priority=True),
         Binding("enter", "hold", show=False, priority=True),

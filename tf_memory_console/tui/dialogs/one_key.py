@@ -35,7 +35,6 @@ class KeyDialog(ChangeDialog):
     title_text: str
     verb: str
     deletes = erase = False
-    KEY_BAR = ("confirm", "confirm_erase", "as_text", "force", "erase", "keep", "cancel")
     BINDINGS = [
         Binding("ctrl+o", "force", "Apply to the new value", priority=True),
     ]

@@ -28,7 +28,6 @@ _ROLES = {Move.CREATE: "good", Move.REPLACE: "accent", Move.REMOVE: "danger"}
 class RewindDialog(PreviewDialog):
     """It writes to the present. Without `keys` it takes the whole workflow."""
 
-    KEY_BAR = ("confirm", "widen", "revive", "cancel")
     BINDINGS = [
         Binding("enter", "confirm", "Put back", priority=True),
         Binding("ctrl+l", "widen", "Whole workflow", priority=True),

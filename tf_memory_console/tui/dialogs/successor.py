@@ -19,7 +19,6 @@ _CHOICES_SHOWN = 4
 class SuccessorDialog(FixAllDialog):
     """The arrows choose the workflow. None is chosen at first unless the evidence is clear."""
 
-    KEY_BAR = ("confirm", "choose_next", "replace", "spare", "cancel")
     BINDINGS = [
         Binding("enter", "confirm", "Move", priority=True),
         Binding("down", "choose_next", "Other workflow", priority=True),

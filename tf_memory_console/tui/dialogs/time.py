@@ -21,7 +21,6 @@ _CELLS = 72
 
 
 class TimeDialog(Dialog):
-    KEY_BAR = ("go", "cancel")
     BINDINGS = [Binding("enter", "go", "Go", priority=True)]
 
     def __init__(

@@ -26,7 +26,6 @@ REACH = 100
 class TranscriptDialog(ReadingDialog):
     """It opens at its entry if that is a message, and else at the latest."""
 
-    KEY_BAR = ("record", "forget", "cancel")
     BINDINGS = [Binding("r", "record", "Record"), Binding("X", "forget", "Erase the session")]
 
     def __init__(

@@ -20,7 +20,6 @@ _LINES_SHOWN = 300
 
 
 class UndoDialog(ChangeDialog):
-    KEY_BAR = ("confirm", "cancel")
     BINDINGS = [Binding("enter", "confirm", "Undo", priority=True)]
 
     def __init__(self, session: Session, changeset: Changeset) -> None:

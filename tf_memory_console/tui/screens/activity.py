@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from textual.binding import Binding
 from textual.widget import Widget
 
 from tf_memory import Address, Event
@@ -11,6 +10,7 @@ from tf_memory.past import ChangeLog, revision_of
 from tf_memory_console.text import Line, Span, figures, labels, past
 from tf_memory_console.tui import history_format, values, wording
 from tf_memory_console.tui.jobs import Job
+from tf_memory_console.tui.keymap import bind
 from tf_memory_console.tui.messages import GoTo
 from tf_memory_console.tui.paging import matcher, place_of
 from tf_memory_console.tui.screens.travel import TravelScreen
@@ -28,16 +28,8 @@ _ON_REQUEST: Sequence[Line] = (
 
 
 class ActivityScreen(TravelScreen):
-    KEY_BAR = (
-        *("pause", "resume", "filter", "go_to", "go_to_time", "reveal", "zoom"),
-        *("back", "app.help", "app.quit"),
-    )
-    BINDINGS = [
-        Binding("space", "pause", "Pause", tooltip="Hold the list still"),
-        Binding("space", "resume", "Resume", tooltip="Follow the changes again"),
-        Binding("enter,o", "go_to", "Open", tooltip="Go to the key in its workflow"),
-        Binding("v", "reveal", "Reveal", tooltip="Reveal or hide masked values"),
-    ]
+    KEY_BAR = ("pause", "resume", "filter", "go_to", "go_to_time", "reveal", "zoom", "back")
+    BINDINGS = bind("pause", "resume", "go_to", "reveal")
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)

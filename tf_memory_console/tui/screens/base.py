@@ -12,6 +12,7 @@ from tf_memory import Address, Changeset, NotFoundError, StoreError
 from tf_memory.model.times import SECOND
 from tf_memory_console.text import Line, Span, figures, labels
 from tf_memory_console.tui.jobs import Job
+from tf_memory_console.tui.keymap import WRITES, bind
 from tf_memory_console.tui.messages import Compare, Refused, Travel
 from tf_memory_console.tui.paging import Place
 from tf_memory_console.tui.session import Session
@@ -37,25 +38,12 @@ _MAX_JOURNALS_SEARCHED = 200
 class ConsoleScreen(Screen[None]):
     AUTO_FOCUS = ""
     KEY_BAR: ClassVar[Sequence[str]] = ()
-    """The actions that the key bar offers, the most useful first."""
-    WRITE_ACTIONS: ClassVar[frozenset[str]] = frozenset({"undo"})
-    """The actions that read-only mode takes away."""
+    """The actions that the key bar offers, the most used first. Help and Quit are added."""
     BINDINGS = [
-        Binding("slash", "filter", "Filter", tooltip="Filter this list by text or a glob"),
-        Binding("u", "undo", "Undo", tooltip="Undo my last change"),
-        Binding("z", "zoom", "Zoom", tooltip="Give the lower pane the whole screen, or not"),
-        Binding(
-            "ctrl+f", "search_pane", "Search", tooltip="Search the lower pane; n, N: next, previous"
-        ),
-        Binding(
-            "equals_sign", "compare", "Compare", tooltip="Compare with another tenant or store"
-        ),
-        Binding("P", "present", "Present", tooltip="Leave the past"),
-        Binding("ctrl+r", "refresh", "Refresh", tooltip="Read everything again now"),
-        Binding("escape", "back", "Back", tooltip="Stop, unfilter, unmark, or go back"),
-        Binding("tab", "app.focus_next", "Next pane", show=False),
-        Binding("down", "nudge(1)", show=False, system=True),
-        Binding("up", "nudge(-1)", show=False, system=True),
+        *bind("filter", "undo", "zoom", "search_pane", "compare", "present", "refresh", "back"),
+        Binding("tab", "app.focus_next", show=False),
+        Binding("down", "nudge(1)", show=False),
+        Binding("up", "nudge(-1)", show=False),
     ]
 
     def __init__(self, session: Session) -> None:
@@ -214,7 +202,7 @@ class ConsoleScreen(Screen[None]):
         return self.offers(action)
 
     def offers(self, action: str) -> bool:
-        return action not in self.WRITE_ACTIONS or self.session.writable(self.tenant)
+        return action not in WRITES or self.session.writable(self.tenant)
 
     def action_filter(self) -> None:
         self.filter.display = True

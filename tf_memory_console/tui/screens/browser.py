@@ -14,6 +14,7 @@ from tf_memory import Address
 from tf_memory.doctor import Finding
 from tf_memory_console.text import Line, Span, figures, labels, triage
 from tf_memory_console.tui import wording
+from tf_memory_console.tui.keymap import bind
 from tf_memory_console.tui.paging import HOME, Place, PlaceKind, matcher, place_of, tenant_place
 from tf_memory_console.tui.screens.base import option_words
 from tf_memory_console.tui.screens.findings import FindingScreen
@@ -39,19 +40,12 @@ _NO_STORE: Sequence[Line] = (
 
 
 class BrowserScreen(KeyScreen, FindingScreen):
-    WRITE_ACTIONS = KeyScreen.WRITE_ACTIONS | FindingScreen.FINDING_ACTIONS
     KEY_BAR = (
         *("open", "fix", "acknowledge", "filter", "app.find", "edit", "ttl", "delete", "undo"),
-        *("app.doctor", "tenants", "app.all_keys", "compare", "app.retention", "history", "zoom"),
-        *("go_to_time", "app.activity", "sort", "new", "mark", "move", "reveal"),
-        *("app.palette", "app.help", "app.quit"),
+        *("app.doctor", "tenants", "history", "view", "app.all_keys", "compare", "zoom"),
+        *("app.retention", "go_to_time", "app.activity", "sort", "new", "mark", "app.palette"),
     )
-    BINDINGS = [
-        Binding("enter", "open", "Open", tooltip="Open the tenant, workflow or namespace"),
-        Binding("enter", "view", "View", tooltip="Show the whole value"),
-        Binding("left", "tenants", "Tenants", tooltip="The tree, and every tenant's counts"),
-        Binding("left", "to_tree", "To the tree", show=False),
-    ]
+    BINDINGS = [*bind("open", "view", "tenants"), Binding("left", "to_tree", show=False)]
 
     def __init__(self, session: Session, start: Place, key: Address | None = None) -> None:
         keys = KeyList(session, lambda entry: entry.ref in self.stats.of(entry.tenant).flagged)

@@ -5,9 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import aclosing
 from functools import lru_cache
 from itertools import islice
-from typing import ClassVar
 
-from textual.binding import Binding
 from textual.widget import Widget
 
 from tf_memory import Store, StoreError
@@ -15,6 +13,7 @@ from tf_memory.transfer import Difference, compare
 from tf_memory_console.text import Line, Span, differences, figures, labels
 from tf_memory_console.tui import values, wording
 from tf_memory_console.tui.jobs import Job
+from tf_memory_console.tui.keymap import bind
 from tf_memory_console.tui.marks import Marks
 from tf_memory_console.tui.messages import GoTo
 from tf_memory_console.tui.paging import matcher, place_of
@@ -34,16 +33,8 @@ _REPEAT_SHARE = 0.05
 
 
 class CompareScreen(ConsoleScreen):
-    WRITE_ACTIONS = ConsoleScreen.WRITE_ACTIONS | {"take"}
-    KEY_BAR: ClassVar[Sequence[str]] = (
-        *("go_to", "take", "filter", "reveal", "undo", "compare", "zoom"),
-        *("back", "app.help", "app.quit"),
-    )
-    BINDINGS = [
-        Binding("enter,o", "go_to", "Open", tooltip="Go to the key in its list"),
-        Binding("M", "take", "Take theirs", tooltip="Copy the other tenant's key to this one"),
-        Binding("v", "reveal", "Reveal", tooltip="Reveal or hide a masked value"),
-    ]
+    KEY_BAR = ("go_to", "take", "filter", "reveal", "undo", "compare", "zoom", "back")
+    BINDINGS = bind("go_to", "take", "reveal")
 
     def __init__(
         self, session: Session, tenant: str, workflow: str | None, other: Store, theirs: str

@@ -20,7 +20,6 @@ from tf_memory_console.tui.widgets.table import Column, Table
 
 
 class CompareWithDialog(Dialog):
-    KEY_BAR = ("choose", "cancel")
     BINDINGS = [
         Binding("enter", "choose", "Compare", priority=True),
         Binding("down", "nudge(1)", show=False),

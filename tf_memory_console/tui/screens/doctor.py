@@ -10,9 +10,9 @@ from tf_memory_console.text import Line, figures, labels, plain
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.dialogs.fix import FixAllDialog
 from tf_memory_console.tui.jobs import Job
+from tf_memory_console.tui.keymap import bind, binding
 from tf_memory_console.tui.messages import GoTo
 from tf_memory_console.tui.paging import Place, PlaceKind, matcher, same_row
-from tf_memory_console.tui.screens.entries import EntryScreen
 from tf_memory_console.tui.screens.findings import FindingScreen
 from tf_memory_console.tui.screens.results import MAX_RESULTS, ResultsScreen
 from tf_memory_console.tui.session import Session
@@ -23,18 +23,15 @@ _ON_ONE_KEY = ("edit", "ttl", "increment", "append", "delete")
 
 
 class DoctorScreen(ResultsScreen[Finding], FindingScreen):
-    WRITE_ACTIONS = EntryScreen.WRITE_ACTIONS | FindingScreen.FINDING_ACTIONS | {"mark", "mark_all"}
     KEY_BAR = (
         *("fix", "go_to", "acknowledge", "mark", "filter", "undo", "delete", "show_all", "ttl"),
-        *("history", "edit", "reveal", "back", "app.help", "app.quit"),
+        *("history", "edit", "reveal", "back"),
     )
     BINDINGS = [
-        Binding("enter", "fix", "Fix", tooltip="Apply the fix, after a confirmation"),
-        Binding("x", "fix", show=False, system=True),
-        Binding("o,enter", "go_to", "Open", tooltip="Go to the key in its list"),
-        Binding("space", "mark", "Mark", tooltip="Mark this finding, to fix or acknowledge"),
-        Binding("ctrl+a", "mark_all", "Mark all", priority=True, tooltip="Mark all that match"),
-        Binding("I", "show_all", "Acknowledged", tooltip="Show acknowledged findings too, or not"),
+        binding("fix", "enter"),
+        Binding("x", "fix", show=False),
+        binding("go_to", "o,enter"),
+        *bind("mark", "mark_all", "show_all"),
     ]
 
     def __init__(self, session: Session) -> None:

@@ -3,13 +3,12 @@
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from textual.binding import Binding
-
 from tf_memory import Address, Entry, InputError, MissingKeyError
 from tf_memory.doctor import Finding
 from tf_memory.masking import mask, mask_key
 from tf_memory.transcripts import transcript_of
 from tf_memory_console.text import figures
+from tf_memory_console.tui.keymap import bind
 from tf_memory_console.tui.screens.base import option_words
 from tf_memory_console.tui.screens.travel import TravelScreen
 from tf_memory_console.tui.session import Session
@@ -23,20 +22,11 @@ _CHANGES = {"edit", "ttl", "increment", "append", "delete"}
 
 
 class EntryScreen(TravelScreen):
-    WRITE_ACTIONS = TravelScreen.WRITE_ACTIONS | _CHANGES
     KEY_ACTIONS = _CHANGES | {"copy", "copy_key", "reveal", "view"}
     """The actions that need a key under the cursor."""
     BINDINGS = [
-        Binding("e", "edit", "Edit", tooltip="Edit the value; its expiry stays"),
-        Binding("t", "ttl", "TTL", tooltip="Set, extend or remove the TTL"),
-        Binding("plus", "increment", "Increment", tooltip="Add to a number"),
-        Binding("a", "append", "Append", tooltip="Append text"),
-        Binding("d", "delete", "Delete", tooltip="Delete the key, or the marked keys"),
-        Binding("h", "history", "History", tooltip="Who or which run changed this, and when"),
-        Binding("H", "tenant_history", "Tenant history", tooltip="Every change in this tenant"),
-        Binding("c", "copy", "Copy", tooltip="Copy the value"),
-        Binding("C", "copy_key", "Copy key", tooltip="Copy the key"),
-        Binding("v", "reveal", "Reveal", tooltip="Reveal or hide a masked value"),
+        *bind("edit", "ttl", "increment", "append", "delete"),
+        *bind("history", "tenant_history", "copy", "copy_key", "reveal"),
     ]
 
     def __init__(self, session: Session) -> None:

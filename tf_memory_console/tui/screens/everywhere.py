@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
-from textual.binding import Binding
 from textual.widget import Widget
 
 from tf_memory import Glob
 from tf_memory.model.folding import Needle
 from tf_memory_console.text import Line, Span, labels
 from tf_memory_console.tui import wording
+from tf_memory_console.tui.keymap import binding
 from tf_memory_console.tui.messages import GoTo
 from tf_memory_console.tui.paging import Place, PlaceKind, place_of
 from tf_memory_console.tui.screens.keys import KeyScreen
@@ -24,12 +24,9 @@ class AllKeysScreen(KeyScreen):
     KEY_ACTIONS = KeyScreen.KEY_ACTIONS | {"go_to"}
     KEY_BAR: ClassVar[Sequence[str]] = (
         *("go_to", "sort", "filter", "mark", "edit", "ttl", "delete", "undo", "move", "compare"),
-        *("history", "go_to_time", "zoom", "reveal", "back", "app.help", "app.quit"),
+        *("history", "go_to_time", "zoom", "reveal", "back"),
     )
-    BINDINGS = [
-        Binding("enter", "view", "View", tooltip="Show the whole value"),
-        Binding("o", "go_to", "Open", tooltip="Go to the key in its workflow"),
-    ]
+    BINDINGS = [binding("view"), binding("go_to", "o")]
 
     def __init__(self, session: Session) -> None:
         super().__init__(session, KeyList(session))
@@ -90,7 +87,7 @@ class AllKeysScreen(KeyScreen):
 
 class FindScreen(AllKeysScreen):
     KEY_BAR = ("go_to", "app.find", "forget", *AllKeysScreen.KEY_BAR[1:])
-    BINDINGS = [Binding("enter,o", "go_to", "Open", tooltip="Go to the key in its workflow")]
+    BINDINGS = [binding("go_to")]
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)

@@ -2,18 +2,13 @@
 
 from collections.abc import Sequence
 
-from textual.binding import Binding
-
 from tf_memory.doctor import Action, Finding, Kind
+from tf_memory_console.tui.keymap import bind
 from tf_memory_console.tui.screens.entries import EntryScreen
 
 
 class FindingScreen(EntryScreen):
-    FINDING_ACTIONS = frozenset({"fix", "acknowledge"})
-    BINDINGS = [
-        Binding("x", "fix", "Fix", tooltip="Apply the fix, after a confirmation"),
-        Binding("i", "acknowledge", "Acknowledge", tooltip="Silence it until its key changes"),
-    ]
+    BINDINGS = bind("fix", "acknowledge")
 
     @property
     def marked_findings(self) -> Sequence[Finding]:
@@ -23,7 +18,7 @@ class FindingScreen(EntryScreen):
         return finding.fix.automatic or finding.fix.action is Action.MOVE
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action not in self.FINDING_ACTIONS:
+        if action not in ("fix", "acknowledge"):
             return super().check_action(action, parameters)
         if self.marked_findings:
             return not self.session.store.read_only

@@ -1,21 +1,28 @@
-"""The keys of the screen that is open, from its real bindings."""
+"""The keys of the screen that is open, on one page."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from textual.binding import Binding
-from textual.dom import DOMNode
 from textual.widget import Widget
 
 from tf_memory_console.text import Line
 from tf_memory_console.tui.dialogs.base import Dialog
+from tf_memory_console.tui.keymap import GROUPS, bound_on
 from tf_memory_console.tui.screens.base import ConsoleScreen
 from tf_memory_console.tui.widgets.bars import key_name
 from tf_memory_console.tui.widgets.canvas import fit
 from tf_memory_console.tui.widgets.viewer import Viewer
 
-_COLUMN_CELLS = 58
-_TIME_ACTIONS = ("go_to_time", "step", "put_back", "present")
+_COLUMNS = (("Find trouble", "Look"), ("Change", "Clean up", "Cursor"), ("Go back", "Anywhere"))
+_CURSOR = (
+    ("↓ ↑", "Row", "down or up; also j, k"),
+    ("PgDn", "Page", "down; PgUp for up"),
+    ("g G", "First, last", "row"),
+    ("Tab", "Next pane", ""),
+)
+_KEY_CELLS, _NARROW_CELLS, _WIDE_CELLS = 7, 25, 38
+_WIDE_SCREEN = 120
 
 
 class HelpDialog(Dialog):
@@ -23,39 +30,32 @@ class HelpDialog(Dialog):
 
     def __init__(self, screen: ConsoleScreen) -> None:
         super().__init__(screen.session, "Keys", "help")
-        self.viewer = Viewer(ground="surface", id="keys")
-        offered = [b for b in bindings_of(screen) if screen.offers(b.action)]
-        time = [b for b in offered if b.action.startswith(_TIME_ACTIONS)]
-        offered = [b for b in offered if b not in time]
-        looking = [b for b in offered if b.show and b.action not in screen.WRITE_ACTIONS]
-        left = [*_section("Look", looking), *_section("Anywhere", bindings_of(screen.app))]
-        right = [
-            *_section("Change", [b for b in offered if b.action in screen.WRITE_ACTIONS]),
-            *_section("Time", time),
-            *_section("Move", [*bindings_of(screen.table), *(b for b in offered if not b.show)]),
-        ]
-        if screen.size.width < 2 * _COLUMN_CELLS + 4:
-            self.viewer.show([*left, *right])
-        else:
-            pairs = zip_longest(left, right, fillvalue=())
-            self.viewer.show([[*fit(one, _COLUMN_CELLS), *other] for one, other in pairs])
+        self.viewer = Viewer(ground="surface", id="whole")
+        offered = {action: b for action, b in bound_on(screen).items() if screen.offers(action)}
+        self._rows: dict[str, Sequence[tuple[str, str, str]]] = {
+            title: [
+                (key_name(offered[a]), k.label, k.more) for a, k in keys.items() if a in offered
+            ]
+            for title, keys in GROUPS.items()
+        }
+        self._rows["Cursor"] = _CURSOR
 
     def body(self) -> Iterator[Widget]:
         yield self.viewer
 
+    def on_resize(self) -> None:
+        wide = self.size.width >= _WIDE_SCREEN
+        columns = (list(self._column(titles, wide))[1:] for titles in _COLUMNS)
+        cells = _WIDE_CELLS if wide else _NARROW_CELLS
+        rows = zip_longest(*columns, fillvalue=())
+        self.viewer.show([[span for part in row for span in fit(part, cells)] for row in rows])
 
-def bindings_of(node: DOMNode) -> list[Binding]:
-    """The bindings that the console itself declares on this node."""
-    ours = [c for c in reversed(type(node).__mro__) if c.__module__.startswith("tf_memory_console")]
-    declared = Binding.make_bindings(b for c in ours for b in vars(c).get("BINDINGS", ()))
-    return [binding for binding in declared if not binding.system]
-
-
-def _section(title: str, bindings: Iterable[Binding]) -> Iterator[Line]:
-    keys: dict[str, list[str]] = {}
-    for binding in bindings:
-        keys.setdefault(binding.tooltip or binding.description, []).append(key_name(binding))
-    if keys:
-        yield [(title, "accent")]
-        for what, names in keys.items():
-            yield [(f"  {' '.join(dict.fromkeys(names)):<10}", "key"), (what, "text")]
+    def _column(self, titles: Sequence[str], wide: bool) -> Iterator[Line]:
+        for title in filter(self._rows.get, titles):
+            yield from ([], [(title, "accent")])
+            for key, label, more in self._rows[title]:
+                yield [
+                    (key.ljust(_KEY_CELLS), "key"),
+                    (label, "text"),
+                    (f" {more}" * wide, "muted"),
+                ]

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from textual.binding import Binding
 from textual.widget import Widget
 
 from tf_memory import JournalEntry
@@ -12,6 +11,7 @@ from tf_memory_console.iterators import take
 from tf_memory_console.text import Line, figures, history, labels
 from tf_memory_console.tui import history_format, wording
 from tf_memory_console.tui.jobs import Job
+from tf_memory_console.tui.keymap import bind
 from tf_memory_console.tui.paging import matcher
 from tf_memory_console.tui.screens.base import ConsoleScreen
 from tf_memory_console.tui.session import Session
@@ -30,12 +30,8 @@ class HistoryRow:
 
 
 class HistoryScreen(ConsoleScreen):
-    WRITE_ACTIONS = ConsoleScreen.WRITE_ACTIONS | {"undo_this"}
-    KEY_BAR = ("undo_this", "filter", "reveal", "back", "app.help", "app.quit")
-    BINDINGS = [
-        Binding("enter", "undo_this", "Undo this", tooltip="Undo the change at the cursor"),
-        Binding("v", "reveal", "Reveal", tooltip="Reveal or hide masked values"),
-    ]
+    KEY_BAR = ("undo_this", "filter", "reveal", "back")
+    BINDINGS = bind("undo_this", "reveal")
 
     def __init__(self, session: Session, tenant: str) -> None:
         super().__init__(session)

@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from textual.binding import Binding
-
 from tf_memory import Address, ConflictError, Entry, MissingKeyError, Selection
 from tf_memory.transcripts import transcript_of
 from tf_memory_console.text import Span
+from tf_memory_console.tui.keymap import bind
 from tf_memory_console.tui.marks import Marks
 from tf_memory_console.tui.paging import PlaceKind, place_of, same_row, tenant_place
 from tf_memory_console.tui.screens.entries import EntryScreen
@@ -24,24 +23,8 @@ _ON_A_LIST = ("sort", "new", "mark", "mark_all", "move", "copy_to")
 
 
 class KeyScreen(EntryScreen):
-    WRITE_ACTIONS = EntryScreen.WRITE_ACTIONS | {
-        "new",
-        "mark",
-        "mark_all",
-        "move",
-        "copy_to",
-        "forget",
-    }
     KEY_ACTIONS = EntryScreen.KEY_ACTIONS | {"move", "copy_to"}
-    BINDINGS = [
-        Binding("s", "sort", "Sort", tooltip="Sort by key, age, expiry or size"),
-        Binding("n", "new", "New", tooltip="New key"),
-        Binding("m", "move", "Move", tooltip="Move or rename the key, or the marked keys"),
-        Binding("M", "copy_to", "Copy to", tooltip="Copy to another tenant, workflow or name"),
-        Binding("X", "forget", "Erase", tooltip="Erase all of a customer, or of this session"),
-        Binding("space", "mark", "Mark", tooltip="Mark this key, for d, t, e, m, M or R"),
-        Binding("ctrl+a", "mark_all", "Mark all", priority=True, tooltip="Mark all that match"),
-    ]
+    BINDINGS = bind("sort", "new", "move", "copy_to", "forget", "mark", "mark_all")
 
     def __init__(self, session: Session, keys: KeyList) -> None:
         super().__init__(session)

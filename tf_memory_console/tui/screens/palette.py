@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from textual import actions
 from textual.binding import Binding
-from textual.dom import DOMNode
 from textual.widget import Widget
 
 import tf_memory
@@ -17,10 +17,10 @@ from tf_memory_console.text.stores import badge
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.dialogs.base import Dialog
 from tf_memory_console.tui.jobs import Job
+from tf_memory_console.tui.keymap import KEYS, bound_on
 from tf_memory_console.tui.messages import GoTo, SwitchStore
 from tf_memory_console.tui.paging import Place, PlaceKind, tenant_place
 from tf_memory_console.tui.screens.base import ConsoleScreen
-from tf_memory_console.tui.screens.help import bindings_of
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.stores import Stores
 from tf_memory_console.tui.tenant_stats import TenantStats
@@ -36,12 +36,11 @@ _SWITCH = "Switch store › "
 class Choice:
     title: str
     kind: str
-    target: Place | StoreChoice | tuple[DOMNode, str]
-    """Where to go, which store to open, or whose action to run."""
+    target: Place | StoreChoice | str
+    """Where to go, which store to open, or which action to run."""
 
 
 class PaletteDialog(Dialog):
-    KEY_BAR = ("choose", "cancel")
     BINDINGS = [
         Binding("enter", "choose", "Go", priority=True),
         Binding("down", "nudge(1)", show=False),
@@ -60,7 +59,7 @@ class PaletteDialog(Dialog):
         )
         self.choices.can_focus = False
         self.choices.say([("Nothing matches", "muted")])
-        self._stats = stats
+        self._under, self._stats = screen, stats
         self._actions = list(_actions(screen))
         self._problem = Note()
         try:
@@ -100,8 +99,7 @@ class PaletteDialog(Dialog):
         elif isinstance(choice.target, StoreChoice):
             self.app.post_message(SwitchStore(choice.target))
         else:
-            owner, action = choice.target
-            self.app.call_later(partial(self.app.run_action, action, owner))
+            self.app.call_later(partial(self.app.run_action, choice.target, self._under))
 
     async def _read_names(self) -> None:
         """`TenantStats` may not have reached every tenant yet."""
@@ -143,6 +141,9 @@ class PaletteDialog(Dialog):
 
 def _cells(choice: Choice) -> tuple[Line, Line]:
     title: Line = [(choice.title, "text")]
+    if isinstance(choice.target, str):
+        key = KEYS[choice.target]
+        title = [(key.label, "text"), (f" {key.more}", "muted")]
     if isinstance(store := choice.target, StoreChoice) and store.name is not None:
         title = [(_SWITCH, "text"), *badge(store), ("read-only" * store.read_only, "muted")]
     return title, [(choice.kind, "muted")]
@@ -156,13 +157,10 @@ def _other_stores(session: Session, stores: Stores) -> Iterator[Choice]:
 
 
 def _actions(screen: ConsoleScreen) -> Iterator[Choice]:
-    owners: tuple[DOMNode, ...] = screen.app, screen
-    for owner in owners:
-        for binding in bindings_of(owner):
-            action = binding.action.removeprefix("app.")
-            if binding.tooltip and action != "palette" and owner.check_action(action, ()):
-                title = f"{binding.description}: {binding.tooltip[0].lower()}{binding.tooltip[1:]}"
-                yield Choice(title, key_name(binding), (owner, action))
+    for action, binding in bound_on(screen).items():
+        _, name, parameters = actions.parse(action)
+        if name != "palette" and screen.check_action(name, parameters):
+            yield Choice(f"{KEYS[action].label} {KEYS[action].more}", key_name(binding), action)
 
 
 def _ranking(typed: str) -> Callable[[Choice], int | None]:

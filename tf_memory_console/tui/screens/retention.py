@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from textual.binding import Binding
 from textual.widget import Widget
 
 from tf_memory import Address, StoreError
@@ -14,6 +13,7 @@ from tf_memory_console.text import Line, figures, labels
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.dialogs.purge import PurgeDialog
 from tf_memory_console.tui.jobs import Job
+from tf_memory_console.tui.keymap import bind
 from tf_memory_console.tui.messages import GoTo, Refused
 from tf_memory_console.tui.paging import Place, PlaceKind, matcher
 from tf_memory_console.tui.screens.base import ConsoleScreen
@@ -34,12 +34,8 @@ class RetentionRow:
 
 
 class RetentionScreen(ConsoleScreen):
-    WRITE_ACTIONS = ConsoleScreen.WRITE_ACTIONS | {"purge"}
-    KEY_BAR = ("records", "purge", "filter", "refresh", "back", "app.help", "app.quit")
-    BINDINGS = [
-        Binding("enter,o", "records", "Records", tooltip="Go to these records"),
-        Binding("p", "purge", "Purge", tooltip="Preview a purge of this tenant"),
-    ]
+    KEY_BAR = ("records", "purge", "filter", "refresh", "back")
+    BINDINGS = bind("records", "purge")
 
     def __init__(self, session: Session, first: str | None = None) -> None:
         super().__init__(session)

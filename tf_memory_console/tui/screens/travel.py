@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 
-from textual.binding import Binding
-
 from tf_memory import Address, Selection
 from tf_memory.model.times import to_datetime
 from tf_memory_console.text import labels
+from tf_memory_console.tui.keymap import bind
 from tf_memory_console.tui.messages import Refused, Travel
 from tf_memory_console.tui.paging import Place, PlaceKind, place_of, tenant_place
 from tf_memory_console.tui.screens.base import ConsoleScreen
@@ -17,14 +16,9 @@ _IN_THE_PAST = ("put_back", "step(True)", "step(False)", "go_to_time", "history"
 
 
 class TravelScreen(ConsoleScreen):
-    WRITE_ACTIONS = ConsoleScreen.WRITE_ACTIONS | {"put_back"}
     BINDINGS = [
-        Binding("at", "go_to_time", "Time", tooltip="Go to a past time, such as 02:00"),
-        Binding("[", "step(True)", "Earlier", tooltip="Step through this key's changes"),
-        Binding("]", "step(False)", "Later", tooltip="Step through this key's changes"),
-        Binding("{", "step_all(True)", "Earlier", tooltip="Step through the workflow's changes"),
-        Binding("}", "step_all(False)", "Later", tooltip="Step through the workflow's changes"),
-        Binding("R", "put_back", "Put back", tooltip="In the past: put keys or a workflow back"),
+        *bind("go_to_time", "put_back"),
+        *bind("step(True)", "step(False)", "step_all(True)", "step_all(False)"),
     ]
 
     @property

@@ -1,7 +1,5 @@
 """The lines above and below a screen: where you are, what just happened, and the keys."""
 
-from collections.abc import Iterator
-
 from textual import events
 from textual.binding import Binding
 from textual.keys import format_key
@@ -11,7 +9,9 @@ from tf_memory_console.text import Line, Span, labels, standby
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.widgets.canvas import Canvas, fit, width_of, without_middle
 
-_ALWAYS_SHOWN = ("app.help", "app.quit", "back", "cancel")
+_LAST = ("cancel", "back", "app.help", "app.quit")
+"""These end the key bar, and never give way."""
+
 _SHORTEST_TITLE, _LONGEST_TITLE = 16, 40
 _KEY_NAMES = {"escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn"}
 
@@ -69,43 +69,43 @@ class StandbyBar(Canvas):
 class KeyBar(Canvas):
     """The keys that work right now, from the real bindings, as many as fit. They can be clicked."""
 
-    def __init__(self, ground: str = "surface") -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._ground = ground
-        self._ends: list[tuple[int, str]] = []
+        self._spots: dict[range, str] = {}
 
     def on_mount(self) -> None:
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
 
     def on_click(self, event: events.Click) -> None:
-        if key := next((key for end, key in self._ends if event.x < end), None):
+        if key := next((key for spot, key in self._spots.items() if event.x in spot), None):
             self.app.simulate_key(key)
 
     def render_line(self, y: int) -> Strip:
         hints = {binding: self._hint(binding) for binding in self._bindings_shown()}
-        while width_of([span for hint in hints.values() for span in hint]) > self.size.width + 1:
-            optional = [binding for binding in hints if binding.action not in _ALWAYS_SHOWN]
-            if not optional:
-                break
-            del hints[optional[-1]]
+        optional = [binding for binding in hints if binding.action not in _LAST]
+        while (spare := self.size.width + 1 - sum(map(width_of, hints.values()))) < 0 and optional:
+            del hints[optional.pop()]
         line: list[Span] = []
-        self._ends = []
-        for binding, hint in hints.items():
+        self._spots = {}
+        for number, (binding, hint) in enumerate(hints.items()):
+            if number == len(optional) and not self.screen.is_modal:  # always in the same corner
+                line.append((" " * (spare - 1), "text"))
+            self._spots[range(width_of(line), width_of([*line, *hint]))] = binding.key
             line += hint
-            self._ends.append((width_of(line), binding.key))
-        return self.strip(line, self._ground)
+        return self.strip(line, "surface")
 
-    def _bindings_shown(self) -> Iterator[Binding]:
+    def _bindings_shown(self) -> list[Binding]:
+        """A screen shows those that a `KEY_BAR` names. A dialog shows all, Enter first."""
         screen = self.screen
         active = [a.binding for a in screen.active_bindings.values() if a.binding.show]
         by_action = {binding.action: binding for binding in reversed(active)}
         nodes = (screen.focused or screen).ancestors_with_self
         order = [*getattr(screen, "first_keys", ())]
         order += [action for node in nodes for action in getattr(node, "KEY_BAR", ())]
-        rest = () if getattr(screen, "KEY_BAR", ()) else (b.action for b in active)
-        for action in dict.fromkeys((*order, *rest)):
-            if action in by_action:
-                yield by_action[action]
+        if screen.is_modal:
+            order += [b.action for b in sorted(active, key=lambda b: b.key != "enter")]
+        order = sorted(dict.fromkeys([*order, "app.help", "app.quit"]), key=_LAST.__contains__)
+        return [by_action[action] for action in order if action in by_action]
 
     def _hint(self, binding: Binding) -> Line:
         return [(f" {key_name(binding)}", "key"), (f" {binding.description} ", "text")]

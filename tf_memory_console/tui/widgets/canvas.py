@@ -36,12 +36,12 @@ class Scrolling(Canvas, can_focus=True):
     """The keys and the wheel that move through rows."""
 
     BINDINGS = [
-        Binding("down,j", "move(1)", "Down", show=False),
-        Binding("up,k", "move(-1)", "Up", show=False),
-        Binding("pagedown", "page(1)", "Page down", show=False),
-        Binding("pageup", "page(-1)", "Page up", show=False),
-        Binding("g,home", "jump(False)", "First row", show=False),
-        Binding("G,end", "jump(True)", "Last row", show=False),
+        Binding("down,j", "move(1)", show=False),
+        Binding("up,k", "move(-1)", show=False),
+        Binding("pagedown", "page(1)", show=False),
+        Binding("pageup", "page(-1)", show=False),
+        Binding("g,home", "jump(False)", show=False),
+        Binding("G,end", "jump(True)", show=False),
     ]
 
     def action_move(self, rows: int) -> None:

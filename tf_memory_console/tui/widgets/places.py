@@ -17,9 +17,9 @@ _ROOM_FOR_DUE = 26
 
 class PlaceTree(Table[Place]):
     BINDINGS = [
-        Binding("left", "fold", "Fold", show=False),
-        Binding("right", "unfold", "Unfold", show=False),
-        Binding("space", "switch", "Fold or unfold", show=False),
+        Binding("left", "fold", show=False),
+        Binding("right", "unfold", show=False),
+        Binding("space", "switch", show=False),
     ]
 
     def __init__(self, session: Session, stats: TenantStats) -> None:

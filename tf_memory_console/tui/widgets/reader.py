@@ -25,10 +25,10 @@ _ENDS_A_VALUE = '",'
 class Reader(Vertical):
     KEY_BAR = ("search", "next(1)", "next(-1)", "end_search")
     BINDINGS = [
-        Binding("slash,ctrl+f", "search", "Search", tooltip="Search inside the value"),
-        Binding("n", "next(1)", "Next", tooltip="Next match"),
-        Binding("N", "next(-1)", "Previous", tooltip="Previous match"),
-        Binding("escape", "end_search", "End search", tooltip="End the search"),
+        Binding("slash,ctrl+f", "search", "Search"),
+        Binding("n", "next(1)", "Next"),
+        Binding("N", "next(-1)", "Previous"),
+        Binding("escape", "end_search", "End search"),
     ]
 
     @dataclass
