@@ -18,7 +18,6 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglo
 SERVERS = {"postgresql": "postgres_location", "postgres": "postgres_location", "s3": "s3_location"}
 OURS = re.compile(r"(^|[|(] *)(\w+=\S+ +)*tf-memory\b(?!\[)|^export TF_MEMORY_")
 DEMO = "tf-memory demo tenants/"
-OTHER_SHELL = re.compile(r"tf-memory completion (zsh|fish)")
 RUN = {"python", "sh", "console"}
 NOT_CODE = {"text", "json", "yaml", "toml", "ini", "sql", "crontab"}
 LOCAL_TOOLS = ("cat", "cut", "grep", "head", "mv", "sed", "sort", "tail", "tee", "wc")
@@ -100,15 +99,14 @@ def test_the_shell_examples_run(page, local, tmp_path):
         f'tf-memory() {{ {shlex.quote(sys.executable)} -m tf_memory_console "$@"; }}',
     ]
     for line, shown in commands(page):
-        line = found[0] if (found := OTHER_SHELL.search(line)) else local(line)
+        line = local(line)
         if line.startswith("export "):
             prelude.append(line)
             continue
         script = "\n".join([*prelude, line])
         done = subprocess.run(["bash", "-c", script], input="", capture_output=True, text=True)
-        if "The console needs a terminal" not in done.stderr:  # it has checked what was named
-            assert "Error" not in done.stderr, f"{line}\n{done.stderr}"
-            assert done.returncode <= bool(re.search(r"tf-memory (doctor|diff)", line)), line
+        assert "Error" not in done.stderr, f"{line}\n{done.stderr}"
+        assert done.returncode <= bool(re.search(r"tf-memory (doctor|diff)", line)), line
         assert shown is None or done.stdout == shown, line
 
 

@@ -253,7 +253,7 @@ class Session:
                 await self.store.require_exists()
             except NotFoundError as error:
                 if not self.store.choice.named and self.store.as_of is None:
-                    error.hint = f"Name one with -s or {STORE_VARIABLE}, or try: tf-memory demo"
+                    error.hint = f"Name one with -s or {STORE_VARIABLE}, or try tf-memory demo."
                 raise
 
     @contextlib.contextmanager
