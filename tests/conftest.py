@@ -11,6 +11,7 @@ from tf_memory.testing import ManualClock
 
 pytest_plugins = ["tests.servers.postgres", "tests.servers.s3"]
 
+_OUR_VARIABLES = ("NO_COLOR", "TF_MEMORY_STORE", "TF_MEMORY_MASTER_KEY")
 BACKENDS = ["memory", "sqlite", "postgres", "s3"]
 
 # A job started in the background ignores Ctrl-C, and so would the programs that tests send it to.
@@ -56,7 +57,7 @@ settings.load_profile("long" if LONG else "quick")
 def _own_environment(monkeypatch, tmp_path_factory):
     """No test may find the developer's own store, configuration, servers or colours."""
     for name in list(os.environ):
-        if name.startswith(("PG", "TRIGGERFISH_")) or name in ("NO_COLOR", "TF_MEMORY_STORE"):
+        if name.startswith(("PG", "TRIGGERFISH_")) or name in _OUR_VARIABLES:
             monkeypatch.delenv(name)
     monkeypatch.setenv("TRIGGERFISH_DATA_DIR", str(tmp_path_factory.getbasetemp() / "no-host"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
@@ -67,6 +68,20 @@ def _own_environment(monkeypatch, tmp_path_factory):
 @pytest.fixture
 def clock():
     return ManualClock()
+
+
+@pytest.fixture
+def master_key(monkeypatch, _own_environment):
+    """The source of one. A change of an S3 store's encryption then waits only briefly."""
+    monkeypatch.setenv("FAKE_KEY", "a1" * 32)
+    monkeypatch.setattr("tf_memory.backends.s3.marker.TRUSTED_SECONDS", 0.2)
+    return "env:FAKE_KEY"
+
+
+@pytest.fixture
+def other_key(monkeypatch):
+    monkeypatch.setenv("OTHER_FAKE_KEY", "b2" * 32)
+    return "env:OTHER_FAKE_KEY"
 
 
 @pytest.fixture

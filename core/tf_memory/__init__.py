@@ -26,9 +26,9 @@ from tf_memory.api.tenant import Tenant
 from tf_memory.api.transaction import Transaction
 from tf_memory.api.watching import Event, EventKind, Trouble
 from tf_memory.backends.backup_folder import is_backup
-from tf_memory.backends.protocol import Options
+from tf_memory.backends.protocol import Backend, Options
 from tf_memory.backends.registry import create_backend
-from tf_memory.config import StoreChoice, choose_store, with_recording
+from tf_memory.config import StoreChoice, choose_store, master_key_of, with_recording
 from tf_memory.hosts.host import RunningHost
 from tf_memory.journal.format import Change, Detail, JournalEntry
 from tf_memory.journal.history import Journal, LaterWrite
@@ -47,6 +47,7 @@ from tf_memory.model.errors import (
     LimitError,
     LockHeldError,
     LockLostError,
+    MasterKeyError,
     MissingKeyError,
     NewerFormatError,
     NotFoundError,
@@ -66,6 +67,7 @@ from tf_memory.model.query import Count, Order
 from tf_memory.model.rows import Ref, Row, Space
 from tf_memory.model.standby import Standby
 from tf_memory.model.times import KEEP, Clock, Extend, system_clock
+from tf_memory.sealing.master_key import MasterKey
 
 __version__ = "0.2.0"
 
@@ -101,6 +103,8 @@ __all__ = [
     "LockHeldError",
     "LockInfo",
     "LockLostError",
+    "MasterKey",
+    "MasterKeyError",
     "MissingKeyError",
     "NewerFormatError",
     "NotFoundError",
@@ -146,6 +150,7 @@ _TOOLS = (
     "cautions",
     "doctor",
     "editing",
+    "encryption",
     "erasing",
     "find",
     "masking",
@@ -170,6 +175,7 @@ def open(
     writable: bool = False,
     at: datetime | None = None,
     recording: str | os.PathLike[str] | None = None,
+    master_key: str | MasterKey | None = None,
 ) -> Store:
     """A store. It is not read or created until it is used.
 
@@ -185,21 +191,36 @@ def open(
     With `at` it is the store as it was then; see `Store.at`. `recording` is the folder of the
     store's recording, by default TF_MEMORY_RECORDING, else one in the user's state folder.
 
+    `master_key` opens an encrypted store, and has a new one encrypted: `keychain:NAME`,
+    `file:PATH`, `env:VARIABLE` or `command:LINE`, by default TF_MEMORY_MASTER_KEY. If it is missing
+    or wrong, or the store is plain, every call raises MasterKeyError.
+
     Raises InputError for what is no location, and UnsupportedError if its extra is not installed.
     """
     if not 0 <= timeout < float("inf"):
         raise InputError(f"The timeout {quoted(timeout)} is not a number of seconds", "Try 5.")
     choice = with_recording(choose_store(location), recording)
+    key = master_key_of(choice, master_key)
     if at is not None:
-        return only_at(open(choice, read_only=True, clock=clock, timeout=timeout), at)
+        present = open(choice, read_only=True, clock=clock, timeout=timeout, master_key=key)
+        return only_at(present, at)
+    guarded = choice.read_only and not writable
+    backend: Backend
     if is_backup(choice.location):
         from tf_memory.transfer.backup_store import BackupBackend
 
-        return Store(BackupBackend(choice.location), clock=clock, choice=choice)
-    guarded = choice.read_only and not writable
-    backend = create_backend(choice.location, Options(read_only or guarded, durable, timeout))
-    if guarded and not read_only:
-        backend.frozen = f"That is the default of @{choice.name}. To change it, add writable=True."
+        backend = BackupBackend(choice.location)
+    else:
+        options = Options(read_only or guarded, durable, timeout, has_key=key is not None)
+        backend = create_backend(choice.location, options)
+        if guarded and not read_only:
+            backend.frozen = (
+                f"That is the default of @{choice.name}. To change it, add writable=True."
+            )
+    if key is not None:
+        from tf_memory.backends.encrypted import encrypted
+
+        backend = encrypted(backend, key)
     return Store(backend, read_only=read_only or guarded, clock=clock, live=live, choice=choice)
 
 

@@ -40,3 +40,13 @@ def sync_fully(descriptor: int) -> None:
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
             return
     os.fsync(descriptor)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the names in it last."""
+    if os.name == "posix":  # Windows cannot open a folder
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            sync_fully(descriptor)
+        finally:
+            os.close(descriptor)

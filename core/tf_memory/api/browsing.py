@@ -26,6 +26,7 @@ from tf_memory.model.rows import (
     to_bytes,
     to_text,
 )
+from tf_memory.model.sealed import is_sealed
 from tf_memory.model.times import optional_datetime
 
 
@@ -88,6 +89,11 @@ class Entry:
     def is_text(self) -> bool:
         """False for a BLOB and for broken UTF-8."""
         return is_unicode(self.row.value)
+
+    @property
+    def is_damaged(self) -> bool:
+        """Whether it is encrypted and fails to open. `value` then has the stored bytes."""
+        return is_sealed(self.row.value)
 
     @property
     def cut(self) -> bool:

@@ -14,6 +14,7 @@ from tf_memory.model.checks import check_key
 from tf_memory.model.errors import InputError, StoreError, quoted
 from tf_memory.model.query import whole_item
 from tf_memory.model.rows import Ref, Row, Scope
+from tf_memory.model.sealed import opened_text
 from tf_memory.model.times import KEEP, Expiry
 from tf_memory.model.typed_json import load_like
 
@@ -129,6 +130,10 @@ class Keys:
         if expired := row.expired(self._gateway.now()):
             await self._gateway.clean_up([whole_item(ref, row)])
         return expired
+
+    def _text(self, ref: Ref, row: Row) -> str:
+        value = row[0]
+        return value if type(value) is str else self._convert(ref, opened_text, value)
 
     def _convert(self, ref: Ref, convert: Callable[..., T], *arguments: Any) -> T:
         try:

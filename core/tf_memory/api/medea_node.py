@@ -13,7 +13,8 @@ from tf_memory.model.errors import InputError, quoted
 from tf_memory.model.globs import Glob
 from tf_memory.model.limits import MAX_TIME_MS
 from tf_memory.model.query import Query, whole_item
-from tf_memory.model.rows import Ref, to_text
+from tf_memory.model.rows import Ref
+from tf_memory.model.sealed import is_sealed, opened_text
 from tf_memory.model.times import to_datetime
 
 _OPERATIONS = ("get", "set", "append", "delete", "list")
@@ -44,7 +45,7 @@ async def _get(gateway: Gateway, ref: Ref, request: Mapping[str, Any]) -> dict[s
     if row is not None and not row.expired(gateway.now()):
         return {
             "exists": True,
-            "value": to_text(row.value),
+            "value": opened_text(row.value),
             "updatedAt": row.updated_at,
             "expiresAt": row.expires_at,
             "usedDefault": False,
@@ -59,7 +60,8 @@ async def _get(gateway: Gateway, ref: Ref, request: Mapping[str, Any]) -> dict[s
 async def _set(gateway: Gateway, ref: Ref, request: Mapping[str, Any]) -> dict[str, Any]:
     outcome = await gateway.commit(operations.put(ref, _value(request), _ttl(request)))
     answer = _written(outcome)
-    old = None if outcome.before is None else to_text(outcome.before.value)
+    before = outcome.before
+    old = None if before is None or is_sealed(before.value) else before.text
     expires_at = outcome.stored.expires_at
     return answer | {"oldValue": old, "changed": old != answer["value"], "expiresAt": expires_at}
 

@@ -21,6 +21,7 @@ from tf_memory.model.errors import InputError
 from tf_memory.model.globs import Glob
 from tf_memory.model.query import Item, Query
 from tf_memory.model.rows import Ref, Row, to_text, unless_expired
+from tf_memory.model.sealed import opened
 from tf_memory.model.times import KEEP, Expiry, Ttl
 
 T = TypeVar("T")
@@ -46,7 +47,7 @@ class WorkflowMemory(Keys):
         ref = self._ref(key)
         row = await self._gateway.read(ref)
         if row is not None and (row.expires_at is None or not await self._has_expired(ref, row)):
-            return GetResult(to_text(row.value), row)
+            return GetResult(self._text(ref, row), row)
         if default is None:
             return GetResult(None, None)
         return GetResult(self._convert(ref, values.encode, default), None)
@@ -181,7 +182,9 @@ class WorkflowMemory(Keys):
         operation = operations.delete(ref := self._ref(key))
         if expected is not _ANYTHING:
             text = self._expected_text(ref, expected)
-            operation = operations.delete_if(ref, lambda row: row is None or row.value == text)
+            operation = operations.delete_if(
+                ref, lambda row: row is None or opened(row.value) == text
+            )
         outcome = await self._gateway.commit(operation)
         return outcome.written and outcome.before is not None
 
@@ -189,7 +192,8 @@ class WorkflowMemory(Keys):
         """As `get`, and the key is removed in the same step: of many callers, one gets it."""
         ref = self._ref(key)
         fallback = None if default is None else self._convert(ref, values.encode, default)
-        row = (await self._gateway.commit(operations.delete(ref))).before
+        readable = operations.delete_if(ref, lambda row: not row or opened(row.value) is not None)
+        row = (await self._gateway.commit(readable)).before
         return GetResult(fallback if row is None else row.text, row)
 
     async def clear(self, pattern: str | None = None) -> int:
@@ -307,7 +311,9 @@ class WorkflowMemory(Keys):
             return Glob("*" if pattern is None else pattern)
 
     def _value(self, ref: Ref, row: Row, into: Any) -> Any:
-        return row.text if into is None else self._convert(ref, values.load_json, row.value, into)
+        if into is None:
+            return self._text(ref, row)
+        return self._convert(ref, values.load_json, row.value, into)
 
     def _expected_text(self, ref: Ref, expected: object) -> str | None:
         if isinstance(expected, GetResult):

@@ -10,7 +10,7 @@ from tf_memory.engine.gateway import Gateway
 from tf_memory.model import values
 from tf_memory.model.errors import InputError
 from tf_memory.model.query import Query
-from tf_memory.model.rows import Space, to_text
+from tf_memory.model.rows import Space
 
 
 @runtime_checkable
@@ -44,8 +44,8 @@ class Records(Keys):
 
     async def get(self, key: str) -> str | None:
         """The text under the key, or None."""
-        row = await self._gateway.read(self._ref(key))
-        return None if row is None else to_text(row.value)
+        row = await self._gateway.read(ref := self._ref(key))
+        return None if row is None else self._text(ref, row)
 
     async def set(self, key: str, value: str) -> None:
         """Store the text exactly. Raises InputError if it is no text, TooLargeError past 64 MB."""

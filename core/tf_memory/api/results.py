@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from tf_memory.engine.operations import Outcome
-from tf_memory.model.rows import Row, to_text
+from tf_memory.model.rows import Row
+from tf_memory.model.sealed import opened_text
 from tf_memory.model.times import optional_datetime
 
 
@@ -81,12 +82,12 @@ class SetResult(_Timed):
     @property
     def value(self) -> str:
         """What the key holds now; if `if_absent` found it taken, what it was found to hold."""
-        return to_text(self._row.value)
+        return opened_text(self._row.value)
 
     @property
     def old_value(self) -> str | None:
         """What it held before; None if there was no live key."""
-        return None if self._before is None else to_text(self._before.value)
+        return None if self._before is None else opened_text(self._before.value)
 
     @property
     def changed(self) -> bool:

@@ -6,7 +6,7 @@ import os
 from collections.abc import AsyncGenerator, Callable, Collection, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from tf_memory.api.clearing import delete_all
 from tf_memory.api.tenant import Tenant, gateway_of
@@ -34,6 +34,9 @@ from tf_memory.model.times import (
     to_iso,
     to_ms,
 )
+
+if TYPE_CHECKING:
+    from tf_memory.sealing.master_key import MasterKey
 
 _CLOCKS_DIFFER = MINUTE
 
@@ -94,6 +97,11 @@ class Store:
     def metered(self) -> bool:
         """Whether each request costs money, as on S3."""
         return self._loops.first_backend.metered
+
+    @property
+    def master_key(self) -> "MasterKey | None":
+        """The one that it was opened with. Give it to `open` for another store with this key."""
+        return self._loops.first_backend.master_key
 
     @property
     def as_of(self) -> int | None:

@@ -26,7 +26,8 @@ from tf_memory.model.errors import (
     LimitError,
     StoreError,
 )
-from tf_memory.model.rows import Ref, Row, Scope, to_text, unless_expired
+from tf_memory.model.rows import Ref, Row, Scope, unless_expired
+from tf_memory.model.sealed import opened_text
 from tf_memory.model.times import Expiry, Ttl
 
 T = TypeVar("T")
@@ -169,7 +170,8 @@ class Transaction:
             row = unless_expired(await self._gateway.read(ref), self._gateway.now())
             self._seen.setdefault(ref, row)
         row = self._seen[ref]
-        return None if row is None else to_text(row.value)
+        with self._gateway.error_context(ref):
+            return None if row is None else opened_text(row.value)
 
     def _note(self, ref: Ref, text: str | None) -> None:
         self._written[ref] = text

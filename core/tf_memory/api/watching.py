@@ -15,6 +15,7 @@ from tf_memory.engine.scanner import Scanned, Scanner
 from tf_memory.model.errors import StoreError
 from tf_memory.model.globs import Glob
 from tf_memory.model.rows import Ref, Row, Scope, Space, unless_expired
+from tf_memory.model.sealed import opened_text
 
 _EVERY_SECONDS = 0.1
 _PATIENCE_SECONDS = 60.0
@@ -55,7 +56,7 @@ class Event:
     @property
     def value(self) -> str | None:
         """The key's text; None unless it was set."""
-        return None if self.entry is None else self.entry.text
+        return None if self.entry is None else opened_text(self.entry.value)
 
 
 class Trouble(NamedTuple):

@@ -9,6 +9,7 @@ from tf_memory.backends import forks
 from tf_memory.backends.protocol import EVERY_SPACE, Backend, Commit, Options
 from tf_memory.model.query import PREFIX_ROWS, Count, Item, Page, Query, whole_item
 from tf_memory.model.rows import Ref, Row
+from tf_memory.model.sealed import Encryption, require_sealing, sealing_of
 from tf_memory.model.standby import Standby, require_writer
 
 
@@ -18,6 +19,7 @@ class MemoryBackend(Backend):
         self._tenants: dict[str, dict[Ref, Row]] = {}
         self._commits = 0
         self._standby: Standby | None = None
+        self._encryption: Encryption | None = None
         self._name = uuid.uuid4()
         self._lock = forks.Lock()
 
@@ -65,6 +67,7 @@ class MemoryBackend(Backend):
             rows.update((item.ref, item.row) for item in found[:PREFIX_ROWS])
         if writes := commit.decide(rows):
             require_writer(self._standby, commit.follower)
+            require_sealing(sealing_of(self._encryption), commit.sealing)
         for ref, row in writes.items():
             if row is None:
                 stored.pop(ref, None)
@@ -95,6 +98,17 @@ class MemoryBackend(Backend):
         with self._lock:
             if swapped := self._standby == seen:
                 self._standby = new
+        return swapped
+
+    async def encryption(self, tenant: str) -> Encryption | None:
+        return self._encryption
+
+    async def swap_encryption(
+        self, tenant: str, seen: Encryption | None, new: Encryption | None
+    ) -> bool:
+        with self._lock:
+            if swapped := self._encryption == seen:
+                self._encryption = new
         return swapped
 
     async def version(self, tenant: str) -> int:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Final, Literal, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Final, Literal, NamedTuple, Self, TypeAlias
 
 from tf_memory.backends.sweeps import Delta, by_scanning
 from tf_memory.hosts.host import RunningHost
@@ -14,9 +14,13 @@ from tf_memory.model.catalog import Catalog, Run
 from tf_memory.model.errors import UnsupportedError
 from tf_memory.model.query import PREFIX_ROWS, Count, Item, Page, Query, pages
 from tf_memory.model.rows import Ref, Row, Rows, Space
+from tf_memory.model.sealed import Encryption
 from tf_memory.model.standby import Standby
 from tf_memory.model.times import system_clock
 from tf_memory.model.whole_words import Match, Word
+
+if TYPE_CHECKING:
+    from tf_memory.sealing.master_key import MasterKey
 
 EVERY_SPACE: Final = (Space.WORKFLOWS, Space.RECORDS, Space.JOURNAL)
 
@@ -31,6 +35,8 @@ class Options:
     durable: bool = True
     timeout: float = 5.0
     """Seconds to wait for a lock or a server."""
+    has_key: bool = False
+    """Whether encryption wraps the backend. If not, it must refuse an encrypted store."""
 
 
 class Commit(NamedTuple):
@@ -47,6 +53,8 @@ class Commit(NamedTuple):
     """False for optional work: raise BusyError rather than wait for a lock."""
     follower: str = ""
     """The id of a standby's follower, if this is its commit. See `Backend.enforce_standby`."""
+    sealing: str = ""
+    """The `sealing_of` the record by which its values are sealed. See `Backend.swap_encryption`."""
 
 
 class Backend(ABC):
@@ -67,11 +75,17 @@ class Backend(ABC):
 
     compacts_all_tenants: ClassVar[bool] = False
     """Whether to `compact` one tenant is to compact them all, as they share their files."""
+    encrypts_by_tenant: ClassVar[bool] = False
+    """Whether each tenant has a record of encryption of its own, besides the store's."""
 
     as_of: int | None = None
     """The time, if this is a store as it once was."""
+    master_key: "MasterKey | None" = None
+    """Set if it is the backend that encrypts."""
     frozen = ""
     """A sentence on why nothing can be written, whatever `read_only` was. It makes the store so."""
+    rotates_when_frozen = False
+    """Whether its master key can be changed all the same."""
 
     rows_per_commit = 256
     """Calls that wait together share a commit up to this size."""
@@ -266,6 +280,26 @@ class Backend(ABC):
         no follower a promotion has begun, and other writers may be let in.
         """
         return
+
+    async def encryption(self, tenant: str) -> Encryption | None:
+        """The record of the tenant's encryption as it is now; with no name, the store's."""
+        return None
+
+    async def swap_encryption(
+        self, tenant: str, seen: Encryption | None, new: Encryption | None
+    ) -> bool:
+        """Replace that record, if it is still as `seen`. It creates a store that is not there.
+
+        Once this returns, every commit that writes must meet `require_sealing`.
+        """
+        raise UnsupportedError(
+            f"The backend of {self.location} cannot be encrypted", "Use SQLite, PostgreSQL or S3."
+        )
+
+    @property
+    def as_stored(self) -> "Backend":
+        """The backend that gives the values as they are stored, sealed or not."""
+        return self
 
     def store_origin(self) -> str:
         """Names the store for its recording, alike from any folder. It asks no server."""

@@ -1,9 +1,11 @@
 """Which store is meant, and what the two files say of it. See docs/reference/configuration.md."""
 
 from tf_memory.config.choosing import (
+    MASTER_KEY_VARIABLE,
     RECORDING_VARIABLE,
     STORE_VARIABLE,
     choose_store,
+    master_key_of,
     named_stores,
     with_recording,
 )
@@ -12,6 +14,7 @@ from tf_memory.model.choice import StoreChoice
 
 __all__ = [
     "FILE_NAME",
+    "MASTER_KEY_VARIABLE",
     "MAX_FILE_BYTES",
     "RECORDING_VARIABLE",
     "STORE_VARIABLE",
@@ -20,6 +23,7 @@ __all__ = [
     "choose_store",
     "load",
     "load_for",
+    "master_key_of",
     "named_stores",
     "with_recording",
 ]

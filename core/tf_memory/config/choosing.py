@@ -11,9 +11,11 @@ from tf_memory.hosts import triggerfish
 from tf_memory.model.arguments import checked
 from tf_memory.model.choice import StoreChoice
 from tf_memory.model.errors import InputError, quoted
+from tf_memory.sealing.master_key import MasterKey
 
 STORE_VARIABLE: Final = "TF_MEMORY_STORE"
 RECORDING_VARIABLE: Final = "TF_MEMORY_RECORDING"
+MASTER_KEY_VARIABLE: Final = "TF_MEMORY_MASTER_KEY"
 
 
 @checked
@@ -62,6 +64,17 @@ def with_recording(choice: StoreChoice, folder: str | os.PathLike[str] | None) -
     if not (text := os.fspath(folder)) or "://" in text or "\0" in text:
         raise InputError("A recording needs a folder of this machine", "Give its path.")
     return replace(choice, recording=Path(os.path.abspath(os.path.expanduser(text))))
+
+
+@checked
+def master_key_of(choice: StoreChoice, given: str | MasterKey | None) -> MasterKey | None:
+    """The first of `given`, the named store's own, and TF_MEMORY_MASTER_KEY. It is not fetched.
+
+    Raises InputError for what is no source of a key.
+    """
+    if given is None:
+        given = choice.master_key or os.environ.get(MASTER_KEY_VARIABLE) or None
+    return MasterKey(given) if isinstance(given, str) else given
 
 
 def named_stores() -> dict[str, StoreChoice]:

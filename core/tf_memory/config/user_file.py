@@ -12,6 +12,7 @@ from typing import Any, Final
 from tf_memory.config.locations import location_in
 from tf_memory.model.choice import COLOURS, StoreChoice
 from tf_memory.model.errors import InputError, NotFoundError, TooLargeError, quoted, suggest
+from tf_memory.sealing.sources import Source
 
 MAX_BYTES: Final = 100_000
 _EXAMPLE = 'Write a line [stores.NAME], and under it location = "PATH or URL".'
@@ -50,8 +51,10 @@ def _flag(value: object) -> bool:
     return value
 
 
-def _unsupported(value: object) -> None:
-    raise InputError("This release does not support the key", "Remove it, or upgrade tf-memory.")
+def _master_key(value: object) -> str:
+    if not isinstance(value, str):
+        raise InputError("Text is expected", "Put the source in quotes.")
+    return ":".join(Source.parse(value, user_file().parent))
 
 
 _KEYS: Final[Mapping[str, Callable[[object], Any]]] = {
@@ -59,7 +62,7 @@ _KEYS: Final[Mapping[str, Callable[[object], Any]]] = {
     "colour": _colour,
     "read_only": _flag,
     "recording": _folder,
-    "master_key": _unsupported,
+    "master_key": _master_key,
 }
 """What checks each key of a store, and gives the `StoreChoice` field of that name."""
 
@@ -131,8 +134,7 @@ class _Document:
         for key in value:
             with self._blaming([*path, key]):
                 if keys is not None and key not in keys:
-                    usable = ", ".join(each for each in keys if _KEYS.get(each) is not _unsupported)
-                    others = f"The keys here are {usable}." if path else _EXAMPLE
+                    others = f"The keys here are {', '.join(keys)}." if path else _EXAMPLE
                     raise InputError("Unknown key", suggest(key, keys) or others)
         return value
 

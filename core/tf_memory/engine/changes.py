@@ -6,7 +6,6 @@ fingerprint of each row. This finds the latest state, not every state.
 
 import asyncio
 import contextlib
-import marshal
 from collections.abc import AsyncGenerator, AsyncIterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from tf_memory.engine.scratch import Scratch, place_of, ref_at
 from tf_memory.model.globs import Glob
 from tf_memory.model.query import NEVER, Item, Page, Query, whole_item
 from tf_memory.model.rows import Ref, Row, Space
+from tf_memory.sealing.temporary import pack, unpack
 
 KEPT_BYTES = 4096
 """A value up to this size is remembered, to say what the next one has replaced."""
@@ -200,7 +200,7 @@ class Finder:
                 _ASSUMED if accepted else _FOUND,
                 (
                     (self.number, *place_of(ref), mark, row.fingerprint())
-                    + (self._told(row, now) if accepted else (marshal.dumps(tuple(row)),))
+                    + (self._told(row, now) if accepted else (pack(tuple(row)),))
                     for mark, ref, row in some
                 ),
             )
@@ -209,7 +209,7 @@ class Finder:
     def _told(self, row: Row, now: int) -> tuple[int | None, bytes | None]:
         end = NEVER if row.expires_at is None else row.expires_at
         kept = self._keeps_values and len(row.value) <= KEPT_BYTES
-        return end if end > now else None, marshal.dumps(tuple(row)) if kept else None
+        return end if end > now else None, pack(tuple(row)) if kept else None
 
     def _doubted(self, after: int) -> list[Any]:
         sql = f"""
@@ -257,4 +257,4 @@ def own_time(row: Row | None, before: Row | None, after: int | None, seen: int) 
 
 
 def _row(packed: bytes | None) -> Row | None:
-    return None if packed is None else Row(*marshal.loads(packed))
+    return None if packed is None else Row(*unpack(packed))

@@ -18,13 +18,14 @@ from tf_memory.backends.protocol import Backend, Commit, HostedBackend
 from tf_memory.engine.key_locks import KeyLock
 from tf_memory.engine.operations import Operation
 from tf_memory.model.errors import (
+    OUTAGES,
     BusyError,
     ClosedError,
     HostRunningError,
+    MasterKeyError,
     ReadOnlyError,
     StandbyError,
     StoreError,
-    UnknownOutcomeError,
     UnreachableError,
 )
 from tf_memory.model.rows import Ref, Row, Rows
@@ -36,7 +37,7 @@ _ALONE_SECONDS = 0.002
 """After a commit of one call, calls skip the queue for this long if the backend lets them."""
 _NEVER_CANCELLED: Any = SimpleNamespace(cancelled=lambda: False)
 """Stands in for the future of a call that a thread commits."""
-_NOT_ABOUT_A_ROW = BusyError, HostRunningError, StandbyError, UnreachableError, UnknownOutcomeError
+_NOT_ABOUT_A_ROW = *OUTAGES, HostRunningError, MasterKeyError, StandbyError
 
 
 @dataclass(slots=True)

@@ -16,12 +16,14 @@ from collections.abc import (
     Sequence,
 )
 from functools import partial
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from tf_memory import log
+from tf_memory.backends import sifting
 from tf_memory.backends.protocol import Backend, HostedBackend
 from tf_memory.backends.sweeps import Delta
-from tf_memory.engine import operations, unfolded
+from tf_memory.engine import operations
 from tf_memory.engine.batches import (
     BATCH_ROWS,
     BATCH_ROWS_BESIDE_HOST,
@@ -39,6 +41,7 @@ from tf_memory.model.catalog import Catalog, Run
 from tf_memory.model.errors import NotFoundError, StoreError, UnsupportedError
 from tf_memory.model.query import Count, Item, Page, Query, pages
 from tf_memory.model.rows import CLAIMS, Ref, Row, Space
+from tf_memory.model.sealed import Encryption, is_sealed
 from tf_memory.model.standby import Standby
 from tf_memory.model.whole_words import Match, Word
 
@@ -49,6 +52,7 @@ CHECK_LOCATION = "Check the location, and that its volume is mounted."
 
 _LONGEST_BACKLOG = 1000
 _RECORDS = Space.RECORDS
+_ROW_OF_ITEM = itemgetter(1)
 
 
 class Gateway:
@@ -64,6 +68,8 @@ class Gateway:
         self.remote = loops.first_backend.remote
         self.metered = loops.first_backend.metered
         self.compacts_all_tenants = loops.first_backend.compacts_all_tenants
+        self.encrypts_by_tenant = loops.first_backend.encrypts_by_tenant
+        self.master_key = loops.first_backend.master_key
         self.hosted = isinstance(loops.first_backend, HostedBackend)
         """Whether the tenant can be a host's file."""
         self.as_of = loops.first_backend.as_of
@@ -108,6 +114,10 @@ class Gateway:
         """One that does nothing besides what it is asked. `live` adds consent."""
         return Gateway(self._loops, self.tenant, beside_host=live or self.beside_host)
 
+    def as_stored(self) -> "Gateway":
+        """One that lists values as they are stored. Its commits still open and seal them."""
+        return _StoredGateway(self._loops, self.tenant)
+
     def now(self) -> int:
         """The time, for after a read. Before the first, a server's clock may not be known."""
         return self._loops.now()
@@ -132,7 +142,10 @@ class Gateway:
         """The stored row, expired or not."""
         started = self.remote and time.monotonic()  # a local read is too quick to be timed
         try:  # as `error_context`, which would double the cost of a read
-            return await self._loops.committer().backend.read(self.tenant, ref)
+            row = await self._loops.committer().backend.read(self.tenant, ref)
+            if row is not None and type(row[0]) is bytes:
+                await self._require_key([row])
+            return row
         except StoreError as error:
             raise error.at(self.tenant, ref) from error.__cause__
         finally:
@@ -150,7 +163,9 @@ class Gateway:
         """The rows under no write lock; if the backend is `atomic`, as they were at one moment."""
         if not (self.atomic and refs):
             return dict(zip(refs, await self.each(self.read, refs), strict=True))
-        return await self._ask(self._backend.read_together, refs)
+        rows = await self._ask(self._backend.read_together, refs)
+        await self._require_key(filter(None, rows.values()))
+        return rows
 
     async def read_claims(self, most_age: float) -> Row | None:
         """The row of claims as it was at most this many seconds ago."""
@@ -176,8 +191,10 @@ class Gateway:
 
     async def scan(self, query: Query) -> Page:
         if query.folded and not self._backend.folds(query):
-            return await unfolded.scan(self.scan, query)
-        return await self._ask(self._backend.scan, query)
+            return await sifting.scan(self.scan, query)
+        page = await self._ask(self._backend.scan, query)
+        await self._require_key(map(_ROW_OF_ITEM, page.items))
+        return page
 
     def pages(self, query: Query) -> AsyncIterator[list[Item]]:
         """Every match, page by page. Nothing is held open in between."""
@@ -188,12 +205,13 @@ class Gateway:
         with self.error_context():
             async with contextlib.aclosing(self._backend.dump(self.tenant)) as dumped:
                 async for page in dumped:
+                    await self._require_key(map(_ROW_OF_ITEM, page))
                     if items := [item for item in page if item.ref != CLAIMS]:
                         yield items, await self.unindexed([item.ref for item in items])
 
     async def count(self, query: Query) -> Count:
         if query.folded and not self._backend.folds(query):
-            return await unfolded.count(self.scan, query, await self.synced_now())
+            return await sifting.count(self.scan, query, await self.synced_now())
         return await self._ask(self._backend.count, query, await self.synced_now())
 
     async def count_by_workflow(self) -> dict[str, Count]:
@@ -209,6 +227,7 @@ class Gateway:
         with self.error_context():
             async with contextlib.aclosing(self._backend.sweep(self.tenant, prefixes, memo)) as all:
                 async for delta in all:
+                    await self._require_key(map(itemgetter(2), delta.new))
                     yield delta
 
     async def incarnation(self) -> str | None:
@@ -285,6 +304,16 @@ class Gateway:
 
     async def enforce_standby(self, standby: Standby) -> None:
         await self._backend.enforce_standby(standby)
+
+    async def encryption(self) -> Encryption | None:
+        """As `Backend.encryption`."""
+        return await self._ask(self._backend.encryption)
+
+    async def swap_encryption(self, seen: Encryption | None, new: Encryption | None) -> bool:
+        if not self._backend.rotates_when_frozen:
+            self.require_writable()
+        with self.error_context():
+            return await self._committer.backend.swap_encryption(self.tenant, seen, new)
 
     async def origin(self) -> str:
         return await self._ask(self._backend.origin)
@@ -376,6 +405,12 @@ class Gateway:
                 for item in expired:
                     await batches.add(operations.delete_if_expired(item.ref), item.size)
 
+    async def _require_key(self, rows: Iterable[Row]) -> None:
+        """The store may have been encrypted since it was opened. Its record then refuses us."""
+        values = list(map(itemgetter(0), rows))
+        if self.master_key is None and bytes in map(type, values) and any(map(is_sealed, values)):
+            await self.encryption()
+
     async def _ask(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:
         started = time.monotonic()
         try:
@@ -383,3 +418,9 @@ class Gateway:
                 return await call(self.tenant, *arguments)
         finally:
             log.if_slow(getattr(call, "__name__", "call"), started, self.tenant)
+
+
+class _StoredGateway(Gateway):
+    @property
+    def _backend(self) -> Backend:
+        return self._committer.backend.as_stored

@@ -23,6 +23,7 @@ from tf_memory.model.errors import (
 )
 from tf_memory.model.limits import MAX_VALUE_BYTES
 from tf_memory.model.rows import Ref, Row, Rows, is_unicode, unless_expired
+from tf_memory.model.sealed import opened
 from tf_memory.model.times import KEEP, Expiry, Extend, Ttl, next_expiry, parsed_expiry, to_iso
 from tf_memory.model.values import require_unicode
 
@@ -111,7 +112,7 @@ def compare_and_set(ref: Ref, expected: str | None, text: str, expiry: Expiry) -
     def decide(rows: Rows, now: int) -> Decision[bool]:
         current = unless_expired(rows[ref], now)
         row = next_row(ref, current, text, expiry, now)
-        if (None if current is None else current.value) != expected:
+        if (None if current is None else opened(current.value)) != expected:
             return NOTHING, False
         return {ref: row}, True
 
@@ -129,6 +130,7 @@ def append(
         whole = text
         if current is not None:
             if not is_unicode(current.value):
+                opened(current.value)
                 raise InputError("The stored value is not UTF-8 text", "Replace it instead.")
             whole = current.value + separator + text
         if keep is not None:

@@ -1,7 +1,6 @@
 """Lists of keys that may not fit in memory: selections, plans, and rows on their way in."""
 
 import contextlib
-import marshal
 import sqlite3
 import weakref
 from collections.abc import Generator, Iterable, Iterator
@@ -13,6 +12,7 @@ from tf_memory.backends.forks import this_thread
 from tf_memory.backends.protocol import EVERY_SPACE
 from tf_memory.model.errors import StorageError, UnsupportedError
 from tf_memory.model.rows import Ref, Scope, to_bytes, to_text
+from tf_memory.sealing.temporary import pack, unpack
 
 Fields: TypeAlias = tuple[Any, ...]
 """What a list holds for a key: a plain tuple of text, bytes, numbers, None and such tuples."""
@@ -133,14 +133,14 @@ class KeyList:
 
     def add(self, ref: Ref, fields: Fields, group: str | None = None, rank: int = 0) -> bool:
         """False, and nothing changes, if the key is in the list already."""
-        return self._add([(*self._place(ref), group, rank, marshal.dumps(fields))]) == 1
+        return self._add([(*self._place(ref), group, rank, pack(fields))]) == 1
 
     def extend(self, rows: Iterable[tuple[Ref, Fields]]) -> None:
-        self._add((*self._place(ref), None, 0, marshal.dumps(fields)) for ref, fields in rows)
+        self._add((*self._place(ref), None, 0, pack(fields)) for ref, fields in rows)
 
     def get(self, ref: Ref) -> Fields | None:
         found = list(self._scratch.select(f"SELECT fields FROM rows WHERE {_AT}", self._place(ref)))
-        return marshal.loads(found[0][0]) if found else None
+        return unpack(found[0][0]) if found else None
 
     def discard(self, ref: Ref) -> None:
         self._length -= self._scratch.change(f"DELETE FROM rows WHERE {_AT}", [self._place(ref)])
@@ -197,7 +197,7 @@ class KeyList:
             f"{sql} WHERE {where} {end}", self._place(Ref(scope or "", ""))[:known]
         ):
             ref = ref_at(space, workflow, key)
-            yield ref, marshal.loads(fields), None if others is None else marshal.loads(others)
+            yield ref, unpack(fields), None if others is None else unpack(others)
 
     def _place(self, ref: Ref) -> tuple[int, int, bytes, bytes]:
         return self.number, *place_of(ref)

@@ -15,8 +15,9 @@ from tf_memory import InputError, UnsupportedError
 from tf_memory.engine.batches import all_of
 from tf_memory.model import values
 from tf_memory.model.checks import check_new_key
-from tf_memory.model.errors import quoted
+from tf_memory.model.errors import StoreError, quoted
 from tf_memory.model.extras import needing_extra
+from tf_memory.model.rows import to_bytes
 from tf_memory.model.times import to_datetime
 from tf_memory.sync import store as blocking
 from tf_memory.sync.bridge import Bridge
@@ -162,8 +163,8 @@ class Store(base.BaseStore):
 
     def _decode(self, key: str, text: str) -> _Stored:
         try:
-            return values.load_json(text, _Stored)  # type: ignore[no-any-return]
-        except InputError as error:
+            return values.load_json(to_bytes(text), _Stored)  # type: ignore[no-any-return]
+        except StoreError as error:
             raise error.at(self._tenant.name, tf_memory.Ref(WORKFLOW, key)) from None
 
 

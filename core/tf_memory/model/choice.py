@@ -29,6 +29,8 @@ class StoreChoice:
     """Whether it refuses changes unless it is opened with `writable`."""
     recording: Path | None = None
     """The folder of its recording, unless that is in the user's state folder."""
+    master_key: str | None = field(default=None, repr=False)
+    """The source of its master key, as the user's own file has it."""
 
     def require_certain(self) -> None:
         """Raise InputError, naming both, if there is a `rival`."""

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from tf_memory.model.errors import InputError, LimitError, TooLargeError, quoted
 from tf_memory.model.limits import MAX_NUMBER_DIGITS
 from tf_memory.model.rows import Cell
+from tf_memory.model.sealed import opened
 
 Number: TypeAlias = int | float | Decimal
 
@@ -36,6 +37,7 @@ def add(stored: Cell, by: Number) -> str:
     """The text of `stored + by`, with no digit rounded."""
     found = _JSON_NUMBER.fullmatch(stored) if isinstance(stored, str) else None
     if found is None:
+        opened(stored)
         # The value stays out of the message: it may be a secret.
         raise InputError("The stored value is not a JSON number", "Set it to a number first.")
     if type(by) is int and found.lastindex is None and len(stored) < 19 and -_SMALL < by < _SMALL:

@@ -93,6 +93,10 @@ class StandbyError(ReadOnlyError):
     """The store is a standby, which only its follower writes until it is promoted."""
 
 
+class MasterKeyError(StoreError):
+    """The master key is missing, wrong or cannot be fetched, or the store is not encrypted."""
+
+
 class UnsupportedError(StoreError):
     """This backend or installation cannot do what was asked."""
 

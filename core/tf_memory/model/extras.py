@@ -8,6 +8,8 @@ from tf_memory.model.errors import UnsupportedError
 _EXTRA_OF_MODULE = {
     "asyncpg": "postgres",
     "botocore": "s3",
+    "cryptography": "encryption",
+    "keyring": "encryption",
     "key_value": "key-value",
     "langgraph": "langgraph",
     "pytest": "testing",

@@ -17,6 +17,7 @@ from tf_memory.model import pydantic_models
 from tf_memory.model.errors import InputError, TooLargeError, quoted
 from tf_memory.model.limits import MAX_JSON_DEPTH, MAX_NUMBER_DIGITS
 from tf_memory.model.rows import Cell, is_unicode, to_bytes
+from tf_memory.model.sealed import opened
 from tf_memory.model.times import to_iso, to_ms
 
 _HAND_BACK = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
@@ -101,6 +102,7 @@ def load_json(cell: Cell, into: Any = None, *, to_rewrite: bool = False) -> Any:
             f"The stored JSON does not fit: {error}", "Read it as text with get()."
         ) from None
     except (msgspec.DecodeError, UnicodeError) as error:
+        opened(cell)
         if into is None and is_unicode(cell) and _HALF_A_PAIR.search(cell):
             with contextlib.suppress(ValueError):
                 return load_as_javascript(cell)

@@ -89,7 +89,7 @@ class BlockingGateway(Gateway):
     async def read(self, ref: Ref) -> Row | None:
         if (committer := self._bridge.committer()) is not None:
             row = committer.backend.read_from_thread(self.tenant, ref)
-            if row is not False:
+            if row is None or (row and type(row[0]) is str):  # a BLOB may be a sealed value
                 return row
         return self._on_loop(self._gateway.read, ref)
 

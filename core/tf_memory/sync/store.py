@@ -8,6 +8,7 @@ from typing import Self
 
 import tf_memory
 from tf_memory.model.errors import ClosedError
+from tf_memory.sealing.master_key import MasterKey
 from tf_memory.sync.bridge import Bridge
 from tf_memory.sync.memory import Records, WorkflowMemory
 from tf_memory.sync.methods import iterating, on_loop, plain
@@ -86,6 +87,11 @@ class Store:
     def read_only(self) -> bool:
         """Whether it refuses every write: it was opened so, or is `frozen`."""
         return self._async.read_only
+
+    @property
+    def master_key(self) -> MasterKey | None:
+        """The one that it was opened with. Give it to `open` for another store with this key."""
+        return self._async.master_key
 
     @property
     def frozen(self) -> str:

@@ -12,6 +12,12 @@ class TestContract(Contract):
         return any_location
 
 
+class TestEncryptedContract(TestContract):
+    @pytest.fixture(autouse=True)
+    def _encrypted(self, master_key, monkeypatch):
+        monkeypatch.setenv("TF_MEMORY_MASTER_KEY", master_key)
+
+
 if sys.version_info >= (3, 12):
 
     class TestContractWithEagerTasks(TestContract):

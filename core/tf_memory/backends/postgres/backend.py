@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 
 from tf_memory.backends.postgres import (
     compaction,
+    encryption,
     errors,
     reads,
     schema,
@@ -29,6 +30,7 @@ from tf_memory.backends.sweeps import Delta, missing_tenant
 from tf_memory.model.errors import ReadOnlyError
 from tf_memory.model.query import Count, Item, Page, Query, pages
 from tf_memory.model.rows import Ref, Row, to_bytes, to_text
+from tf_memory.model.sealed import Encryption
 from tf_memory.model.standby import Standby
 
 T = TypeVar("T")
@@ -79,7 +81,7 @@ class PostgresBackend(Backend):
             raise closed_error()
         pool = self._current_pool
         if pool is None:
-            pool = Pool(self.location, self._settings(), self._options.timeout, self._clock)
+            pool = Pool(self.location, self._settings(), self._options, self._clock)
             self._current_pool = pool
         return pool
 
@@ -256,6 +258,15 @@ class PostgresBackend(Backend):
 
     async def enforce_standby(self, record: Standby) -> None:
         await self._pool.run(lambda conn: standby.enforce(conn, record), writing=True)
+
+    async def encryption(self, tenant: str) -> Encryption | None:
+        return await self._pool.run(lambda conn: encryption.read(conn, self._options.timeout))
+
+    async def swap_encryption(
+        self, tenant: str, seen: Encryption | None, new: Encryption | None
+    ) -> bool:
+        job = functools.partial(encryption.swap, wait=self._options.timeout, seen=seen, new=new)
+        return await self._pool.run(job, writing=True)
 
     def store_origin(self) -> str:
         """Not the user or the TLS settings, as a recorder may well connect otherwise."""

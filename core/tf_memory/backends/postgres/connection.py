@@ -62,7 +62,7 @@ class Connection:
         self.raw = raw
         self.reply_timeout = reply_timeout
         """Seconds to wait for a server that says nothing."""
-        self.has_schema = False
+        self.has_schema = self.has_key = False
         self.slow_path = True
         """On a new connection or a retry: use the full timeouts, and a transaction for reads."""
         self.opened_at = self.used_at = 0.0

@@ -16,6 +16,7 @@ from tf_memory.model.errors import (
     UnknownOutcomeError,
     UnreachableError,
 )
+from tf_memory.model.sealed import NO_KEY, SealingChangedError, no_key
 from tf_memory.model.standby import displaced, refusal_in
 
 DB_ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
@@ -134,10 +135,14 @@ def explain(error: Exception, location: str, *, writing: bool = False) -> StoreE
         )
     if refusal := refusal_in(str(error)):
         return refusal
-    if "tfm_follow" in f"{error} {getattr(error, 'context', '')}" and isinstance(
+    if reason == NO_KEY:
+        return no_key()
+    if isinstance(
         error, asyncpg.UndefinedFunctionError | asyncpg.ObjectNotInPrerequisiteStateError
     ):
-        return displaced()
+        for function, refused in (("tfm_follow", displaced), ("tfm_sealing", SealingChangedError)):
+            if function in f"{error} {getattr(error, 'context', '')}":
+                return refused()
     if isinstance(error, CONTENTION):
         return busy(location)
     if isinstance(error, asyncpg.ReadOnlySQLTransactionError):

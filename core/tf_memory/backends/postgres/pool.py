@@ -22,6 +22,7 @@ from tf_memory.backends.postgres import errors
 from tf_memory.backends.postgres.connection import QUICK_SECONDS, Connection
 from tf_memory.backends.postgres.connector import Connector
 from tf_memory.backends.postgres.settings import Settings
+from tf_memory.backends.protocol import Options
 from tf_memory.backends.server_clock import ServerClock
 from tf_memory.model.errors import BusyError, ClosedError, StoreError, UnreachableError
 
@@ -52,13 +53,14 @@ class Pool:
     """Belongs to the process and the event loop in which it was made."""
 
     def __init__(
-        self, location: str, settings: Settings, timeout: float, clock: ServerClock
+        self, location: str, settings: Settings, options: Options, clock: ServerClock
     ) -> None:
         self._clock = clock
         self._location = location
         self._size = settings.numbers.get("pool_size", _DEFAULT_SIZE)
         self._many_hosts = len(settings.hosts) > 1
-        self._timeout = timeout
+        self._timeout = timeout = options.timeout
+        self._has_key = options.has_key
         self._reply_timeout = max(timeout, _MIN_REPLY_SECONDS)
         self._connector = Connector(settings, self._reply_timeout)
         self._loop = asyncio.get_running_loop()
@@ -257,6 +259,7 @@ class Pool:
     async def _connect(self, deadline: float) -> Connection:
         raw = await self._connector.connect(deadline - time.monotonic())
         conn = Connection(raw, self._reply_timeout, self._connector.connect)
+        conn.has_key = self._has_key
         try:
             await conn.identify(self._clock, max(deadline - time.monotonic(), QUICK_SECONDS))
         except BaseException:

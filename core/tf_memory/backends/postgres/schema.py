@@ -4,7 +4,8 @@ from importlib import resources
 from typing import Final
 
 from tf_memory.backends.postgres.connection import Connection
-from tf_memory.model.errors import NewerFormatError, UnreachableError, quoted
+from tf_memory.model.errors import ReadOnlyError, UnreachableError, quoted
+from tf_memory.model.sealed import require_readable
 
 FORMAT: Final = 1
 
@@ -17,6 +18,8 @@ _FIND = """
     WHERE relname = 'tfm_meta' AND (pg_table_is_visible(c.oid) OR quote_ident(nspname) = ANY (
         regexp_split_to_array(current_setting('search_path'), ' *, *')))
     ORDER BY visible DESC"""
+
+_IS_OWNER = "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = 'tfm_rows'::regclass"
 
 _MAY_WRITE = """
     SELECT current_setting('transaction_read_only') = 'off' AND CASE
@@ -55,6 +58,11 @@ async def may_write(conn: Connection) -> bool:
     return bool((await conn.fetch_quickly(_MAY_WRITE))[0][0])
 
 
+async def require_owner(conn: Connection, to_do: str) -> None:
+    if not (await conn.fetch(_IS_OWNER))[0][0]:
+        raise ReadOnlyError(f"Only the owner of tfm_rows can {to_do}", "Connect as that role.")
+
+
 async def _check_format(conn: Connection) -> bool:
     if not (found := await conn.fetch(_FIND)):
         return False
@@ -65,6 +73,5 @@ async def _check_format(conn: Connection) -> bool:
             "Grant it USAGE on that schema.",
         )
     notes = await conn.fetch("SELECT value FROM tfm_meta WHERE key = 'format'")
-    if (version := notes[0][0] if notes else None) != str(FORMAT):
-        raise NewerFormatError(version, FORMAT)
+    require_readable(notes[0][0] if notes else None, has_key=conn.has_key)
     return True

@@ -8,7 +8,6 @@ import contextlib
 
 from tf_memory.backends.postgres import errors, schema
 from tf_memory.backends.postgres.connection import Connection
-from tf_memory.model.errors import ReadOnlyError
 from tf_memory.model.standby import Standby, displaced
 
 _LOCK_SECONDS = 15.0
@@ -19,7 +18,6 @@ _READ = "SELECT value FROM tfm_meta WHERE key = 'standby'"
 _SWAP = """
     INSERT INTO tfm_meta VALUES ('standby', $1)
     ON CONFLICT (key) DO UPDATE SET value = $1 WHERE tfm_meta.value = $2 RETURNING key"""
-_IS_OWNER = "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = 'tfm_rows'::regclass"
 _TRIGGER = """
     SELECT tgenabled <> 'D' FROM pg_trigger
     WHERE tgrelid = 'tfm_rows'::regclass AND tgname = 'tfm_standby'"""
@@ -65,12 +63,8 @@ async def swap(conn: Connection, wait: float, seen: Standby | None, new: Standby
         return False
     if not conn.has_schema:
         await schema.create(conn, conn.reply_timeout)
-    taking_over = seen is None or seen.follower != new.follower
-    if taking_over and not (await conn.fetch(_IS_OWNER))[0][0]:
-        raise ReadOnlyError(
-            "Only the owner of tfm_rows can follow into the store, or promote it",
-            "Connect as that role.",
-        )
+    if seen is None or seen.follower != new.follower:
+        await schema.require_owner(conn, "follow into the store, or promote it")
     return bool(await conn.fetch(_SWAP, new.text(), text))
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import time
 import zlib
 from typing import Any
@@ -137,9 +138,11 @@ class Writer:
             stamps = [stamp(seen[ref]) if ref in seen else None for ref in refs]
             columns = zip(*map(fields, writes, writes.values()), strict=True)
             arguments = *common, self._key_locks, *addresses, stamps, *columns
-        if follower := self._commit.follower:
-            arguments = *arguments, follower
-            sql = sql.replace("($1,", f"(tfm_follow(${len(arguments)}, $1),")
+        checks = {"tfm_follow": self._commit.follower, "tfm_sealing": self._commit.sealing}
+        for function, argument in checks.items():
+            if argument:
+                arguments = *arguments, argument
+                sql = re.sub(r"\$1\b", f"{function}(${len(arguments)}, $1)", sql)
         extra = size / _BYTES_PER_SECOND + len(refs) / _ROWS_PER_SECOND
         found = await conn.fetch_commit(sql, arguments, extra)
         if not found:

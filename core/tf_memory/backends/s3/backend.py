@@ -22,6 +22,7 @@ from tf_memory.backends.sweeps import Delta, MarkSet
 from tf_memory.model.errors import BusyError, UnsupportedError
 from tf_memory.model.query import Count, Page, Query
 from tf_memory.model.rows import Ref, Row, Space, to_bytes
+from tf_memory.model.sealed import Encryption
 from tf_memory.model.standby import Standby, rows_being_written
 
 _RACE_TIMEOUTS = 6  # losing a race shows that the server works, so wait longer than for an answer
@@ -42,7 +43,7 @@ class S3Backend(Backend):
         self._reader = Reader(self._bucket)
         self._writer = Writer(self._bucket, self._reader)
         self._remover = Remover(self._bucket, self._reader, self._writer)
-        self._marker = Marker(self._bucket, self._writer)
+        self._marker = Marker(self._bucket, self._writer, has_key=options.has_key)
         self._writable = False
         self._prepare = SingleFlight(self._prepare_to_write)
         self._large_tenants: set[str] = set()
@@ -148,8 +149,10 @@ class S3Backend(Backend):
                 return
             if not (self._writable or commit.follower):
                 await self._prepare()
-            await self._marker.require_writer(commit.follower, wait=commit.wait)
+            await self._marker.require_writer(commit)
             if await self._writer.replace(tenant, ref, base, writes[ref]):
+                if base.etag is None:
+                    await self._marker.confirm(commit)
                 return
             if commit.wait and await retry.pause(at_most=8 * min(round_trip, 0.1)):
                 continue
@@ -189,14 +192,18 @@ class S3Backend(Backend):
             yield [(ref, Row("")) for ref in refs if ref.scope is not Space.JOURNAL]
 
     async def standby(self) -> Standby | None:
-        return (await self._marker.read())[1]
+        return (await self._marker.read())[1].standby
 
     async def swap_standby(self, seen: Standby | None, new: Standby) -> bool:
-        if not self._writable:
-            await self._writer.probe()
-        swapped = await self._marker.swap(seen, new)
-        self._writable = self._marker.found
-        return swapped
+        return await self._swap("standby", seen, new)
+
+    async def encryption(self, tenant: str) -> Encryption | None:
+        return (await self._marker.read())[1].encryption
+
+    async def swap_encryption(
+        self, tenant: str, seen: Encryption | None, new: Encryption | None
+    ) -> bool:
+        return await self._swap("encryption", seen, new)
 
     async def enforce_standby(self, record: Standby) -> None:
         """A follower names its rows in the record, reads one, checks the record, and only then
@@ -210,6 +217,13 @@ class S3Backend(Backend):
 
     async def close(self) -> None:
         self._bucket.close()
+
+    async def _swap(self, record: str, seen: object, new: object) -> bool:
+        if not self._writable:
+            await self._writer.probe()
+        swapped = await self._marker.swap(record, seen, new)
+        self._writable = self._marker.found
+        return swapped
 
     async def _scan(self, tenant: str, query: Query) -> Scan:
         await self._check_format()

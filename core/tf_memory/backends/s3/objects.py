@@ -4,7 +4,7 @@ The padding makes the object's length, which a listing gives for free, tell what
 
     HEADER                          a tombstone
     HEADER + n * _BLOCK             anything that must be fetched to be known
-    any other                       plain text with no expiry, whose size follows from the length
+    any other                       text or a sealed value with no expiry: the length tells its size
 
 docs/formats.md describes this; changing it needs a new format version.
 """
@@ -17,6 +17,7 @@ from typing import Final, Literal, NamedTuple
 import msgspec
 
 from tf_memory.backends.s3 import names
+from tf_memory.model import sealed
 from tf_memory.model.errors import NewerFormatError, TooLargeError
 from tf_memory.model.query import Item, decode_start
 from tf_memory.model.rows import Ref, Row, Space, to_bytes, to_text
@@ -99,10 +100,11 @@ def encode(
         value = to_bytes(row.value)
         header.type, header.size = "blob" if isinstance(row.value, bytes) else "text", len(value)
         header.updated_at, header.expires_at = row.updated_at, row.expires_at
-    body = (address + value).ljust(_body_length(header, ref), b"\n")
+    version = sealed.FORMAT if row is not None and sealed.is_sealed(row.value) else FORMAT
+    body = (address + value).ljust(_body_length(header, ref, version), b"\n")
     header.crc = zlib.crc32(body)
     fields = msgspec.json.encode(header)
-    line = b"tf-memory %d %08x %b" % (FORMAT, zlib.crc32(fields), fields)
+    line = b"tf-memory %d %08x %b" % (version, zlib.crc32(fields), fields)
     if len(line) >= HEADER:
         raise TooLargeError("The row's times have too many digits", "Give epoch milliseconds.")
     return line.ljust(HEADER - 1) + b"\n" + body
@@ -113,15 +115,15 @@ def decode(name: str, data: bytes, length: int) -> Decoded:
     line = _LINE.fullmatch(data[:HEADER].rstrip())
     if line is None:
         raise ValueError("it does not start with our header")
-    if int(line[1]) > FORMAT:
-        raise NewerFormatError(int(line[1]), FORMAT)
-    if int(line[1]) != FORMAT or line[2] != b"%08x" % zlib.crc32(line[3]):
+    if (version := int(line[1])) > sealed.FORMAT:
+        raise NewerFormatError(version, sealed.FORMAT)
+    if version < FORMAT or line[2] != b"%08x" % zlib.crc32(line[3]):
         raise ValueError("its header does not match its checksum")
     header, body = _decode_header(line[3]), memoryview(data)[HEADER:]
     if len(data) == length and zlib.crc32(body) != header.crc:
         raise ValueError("its content does not match its checksum")
     tenant, ref = _identify(name, body[: header.address])
-    if length != HEADER + _body_length(header, ref):
+    if length != HEADER + _body_length(header, ref, version):
         raise ValueError("it has the wrong length")
     value = bytes(body[header.address :][: header.size])
     content = Content(ref, header.type, value, header.size, header.updated_at, header.expires_at)
@@ -134,11 +136,11 @@ def plain_size(length: int) -> int | None:
     return blocks * (_BLOCK - 1) + rest - 1 if blocks >= 0 and rest else None
 
 
-def _body_length(header: _Header, ref: Ref) -> int:
+def _body_length(header: _Header, ref: Ref, version: int) -> int:
     if header.type in _TOMBSTONES and not header.address:
         return 0
     no_times = header.expires_at is None and (ref.workflow is not None or header.updated_at is None)
-    if header.type == "text" and no_times and not header.address:
+    if (header.type == "text" or version == sealed.FORMAT) and no_times and not header.address:
         return header.size + header.size // (_BLOCK - 1) + 1
     return ((header.address + header.size) // _BLOCK + 1) * _BLOCK
 

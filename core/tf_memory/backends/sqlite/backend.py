@@ -30,6 +30,7 @@ from tf_memory.backends.protocol import EVERY_SPACE, Commit, HostedBackend, Opti
 from tf_memory.backends.sqlite import (
     compaction,
     dropping,
+    encryption,
     other_tables,
     queries,
     schema,
@@ -42,6 +43,7 @@ from tf_memory.backends.sqlite.layout import DEFAULT_TENANT, Layout
 from tf_memory.backends.sqlite.pool import FilePool
 from tf_memory.backends.sqlite.stamps import Stamps
 from tf_memory.backends.sqlite.standby_files import StandbyFiles
+from tf_memory.backends.sqlite.store_files import StoreFiles
 from tf_memory.backends.sqlite.wal import stat_or_none
 from tf_memory.backends.sqlite.worker import Worker
 from tf_memory.backends.sweeps import Delta, missing_tenant
@@ -53,6 +55,7 @@ from tf_memory.model.catalog import Catalog, Run
 from tf_memory.model.errors import BusyError
 from tf_memory.model.query import Count, Item, Page, Query, pages
 from tf_memory.model.rows import Ref, Row, Space
+from tf_memory.model.sealed import Encryption, given_key
 from tf_memory.model.standby import Standby, require_writer, unless_promoted
 from tf_memory.model.whole_words import Match, Word
 
@@ -66,6 +69,8 @@ _jitter = random.SystemRandom()  # forked workers must not all pause alike
 
 
 class SqliteBackend(HostedBackend):
+    encrypts_by_tenant = True
+
     def __init__(self, location: str, options: Options) -> None:
         schema.require_recent_sqlite()
         self.location = location
@@ -87,6 +92,8 @@ class SqliteBackend(HostedBackend):
         return self._pool.leave_loop()
 
     async def exists(self) -> bool:
+        if text := await self._on_disk(partial(encryption.read_folder, self._layout)):
+            return bool(given_key(text, has_key=self._options.has_key))
         return await self._on_disk(self._layout.holds_data) or bool(await self._standby.of_folder())
 
     async def tenants(self) -> list[str]:
@@ -225,6 +232,14 @@ class SqliteBackend(HostedBackend):
     async def enforce_standby(self, record: Standby) -> None:
         await self._standby.enforce(record)
 
+    async def encryption(self, tenant: str) -> Encryption | None:
+        return await encryption.read(self._files, tenant, has_key=self._options.has_key)
+
+    async def swap_encryption(
+        self, tenant: str, seen: Encryption | None, new: Encryption | None
+    ) -> bool:
+        return await encryption.swap(self._files, tenant, seen, new)
+
     def store_origin(self) -> str:
         return os.path.realpath(self._layout.root)
 
@@ -330,8 +345,12 @@ class SqliteBackend(HostedBackend):
         await self._pool.close()
 
     @property
+    def _files(self) -> StoreFiles:
+        return StoreFiles(self._layout, self._use, self._on_disk)
+
+    @property
     def _standby(self) -> StandbyFiles:
-        return StandbyFiles(self._layout, self._use, self._on_disk)
+        return StandbyFiles(*self._files)
 
     async def _query(self, tenant: str, job: Callable[[sqlite3.Connection], T], empty: T) -> T:
         return await self._use(tenant, lambda file: file.query(job), empty)

@@ -5,6 +5,7 @@ import sqlite3
 from pathlib import Path
 
 from tf_memory.model.errors import BusyError, CorruptError, ReadOnlyError, StorageError, StoreError
+from tf_memory.model.sealed import NO_KEY, no_key
 from tf_memory.model.standby import refusal_in
 
 FAULTS = (sqlite3.Error, OSError)
@@ -27,6 +28,8 @@ def explain(error: sqlite3.Error | OSError, path: Path) -> StoreError:
         return StorageError(problem, _CHECK_ACCESS)
     if refusal := refusal_in(str(error)):
         return refusal
+    if str(error) == NO_KEY:
+        return no_key()
     code = getattr(error, "sqlite_errorcode", 0)
     match sqlite3.SQLITE_BUSY if code in _OWNER_IS_OPENING else code & 0xFF:
         case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED | sqlite3.SQLITE_PROTOCOL:

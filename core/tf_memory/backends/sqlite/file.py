@@ -65,7 +65,7 @@ class TenantFile:
             with self.whole_reads():
                 self._presence.arrive()
                 self._read_first()
-                schema.check(self.point)
+                schema.check(self.point, has_key=options.has_key)
                 _only_read(self.point)
                 self.point.execute(LARGER_CACHE)
                 self.watch = HostWatch(path, self.point, self._presence, self._wal)

@@ -60,6 +60,10 @@ class Layout:
         mode = _mode(self.root)
         return self._new_as_folder if mode is None else stat.S_ISDIR(mode)
 
+    def encryption_record(self) -> Path:
+        """Where that of the folder would be, or of the folder that the single file is in."""
+        return (self.root if self.is_folder() else self.root.parent) / schema.ENCRYPTED_FOLDER
+
     def tenants(self) -> list[str]:
         if not self.exists():
             return []

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tf_memory.backends.protocol import Options
+from tf_memory.backends.sqlite import encryption
 from tf_memory.backends.sqlite.faults import FAULTS, explain, replaced
 from tf_memory.backends.sqlite.file import READERS, TenantFile
 from tf_memory.backends.sqlite.layout import Layout
@@ -107,6 +108,8 @@ class FilePool:
 
     def _connect(self, tenant: str, create: bool) -> TenantFile | None:
         path = self._layout.create(tenant) if create else self._layout.locate(tenant)
+        if not self._options.has_key:  # after the creation, so that `enable` has seen it or we that
+            encryption.require_plain_folder(self._layout)
         if path is None:
             return None
         before = _identity(path)

@@ -5,13 +5,16 @@ from typing import Final
 
 from tf_memory import hosts
 from tf_memory.backends.sqlite.cells import table_of
+from tf_memory.backends.sqlite.faults import is_missing_table
 from tf_memory.hosts.host import Host
 from tf_memory.hosts.triggerfish_search import SearchIndex
-from tf_memory.model.errors import NewerFormatError, StorageError, UnsupportedError
+from tf_memory.model import sealed
+from tf_memory.model.errors import StorageError, UnsupportedError
 from tf_memory.model.rows import Scope, Space
 
 FORMAT: Final = 1
 STANDBY_TRIGGER: Final = "tfm_standby_"
+ENCRYPTED_FOLDER: Final = ".tf-memory-encryption"
 
 _OLDEST_SQLITE = (3, 25)
 _OWN_TABLE = "CREATE TABLE IF NOT EXISTS {} (key TEXT PRIMARY KEY, value TEXT NOT NULL)"
@@ -34,17 +37,27 @@ def quoted_name(name: str) -> str:
     return '"{}"'.format(name.replace('"', '""'))
 
 
-def check(db: sqlite3.Connection) -> None:
+def check(db: sqlite3.Connection, *, has_key: bool) -> None:
     """Refuse a file that this release could misread."""
     found = notes(db, table_names(db)).get("format", str(FORMAT))
-    if found != str(FORMAT):
-        raise NewerFormatError(found, FORMAT)
+    sealed.require_readable(found, has_key=has_key)
     (encoding,) = db.execute("PRAGMA encoding").fetchone()
     if encoding != "UTF-8":
         raise StorageError(
             f"The database keeps its text as {encoding}, which neither host writes",
             "Dump it and load it into a new database, which will be UTF-8.",
         )
+
+
+def require_sealing(db: sqlite3.Connection, sealing: str) -> None:
+    """Under the write lock. Triggers see to a writer with no key, so a plain store pays nothing."""
+    try:
+        found = db.execute("SELECT value FROM tfm_meta WHERE key = 'sealing'").fetchall()
+    except sqlite3.OperationalError as error:
+        if not is_missing_table(error):
+            raise
+        found = []
+    sealed.require_sealing(found[0][0] if found else "", sealing)
 
 
 def host_of(db: sqlite3.Connection) -> Host | None:

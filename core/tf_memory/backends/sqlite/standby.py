@@ -5,18 +5,15 @@ refused from its next statement on. A single file has the record in `tfm_meta`. 
 a small database of its own, which also stands for the tenants that have no file yet.
 """
 
-import contextlib
 import os
 import sqlite3
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Final
 
-from tf_memory.backends.forks import this_thread
 from tf_memory.backends.protocol import Commit
 from tf_memory.backends.sqlite import schema, writes
 from tf_memory.backends.sqlite.cells import table_of
-from tf_memory.backends.sqlite.worker import connect
+from tf_memory.backends.sqlite.store_files import folder_record
 from tf_memory.hosts.triggerfish_search import Unindexed
 from tf_memory.model.rows import Space
 from tf_memory.model.standby import Standby, displaced, require_writer
@@ -28,7 +25,6 @@ _TRIGGERS = {
     for table in map(table_of, Space)
     for verb in ("INSERT", "UPDATE", "DELETE")
 }
-_RECORD_WAIT_MS = 2000
 
 
 def read(db: sqlite3.Connection) -> Standby | None:
@@ -47,14 +43,14 @@ def swap(seen: Standby | None, new: Standby, db: sqlite3.Connection) -> bool:
 def read_folder(folder: Path) -> Standby | None:
     if not os.path.exists(folder / FOLDER_RECORD):
         return None
-    with _folder_record(folder, "mode=rw") as db:  # a reader too must roll back after a crash
+    with folder_record(folder / FOLDER_RECORD, "mode=rw") as db:  # it may have to roll back
         return read(db)
 
 
 def swap_in_folder(folder: Path, seen: Standby | None, new: Standby) -> bool:
     if seen is None:
         folder.mkdir(0o700, parents=True, exist_ok=True)
-    with _folder_record(folder, "mode=rwc" if seen is None else "mode=rw") as db, db:
+    with folder_record(folder / FOLDER_RECORD, "mode=rwc" if seen is None else "mode=rw") as db, db:
         db.execute("BEGIN IMMEDIATE")
         return swap(seen, new, db)
 
@@ -108,10 +104,3 @@ def _guard(db: sqlite3.Connection, standby: Standby) -> None:
 def _save(db: sqlite3.Connection, standby: Standby) -> None:
     schema.create_notes(db)
     db.execute("INSERT OR REPLACE INTO tfm_meta VALUES ('standby', ?)", (standby.text(),))
-
-
-@contextlib.contextmanager
-def _folder_record(folder: Path, access: str) -> Iterator[sqlite3.Connection]:
-    with this_thread.no_fork, contextlib.closing(connect(folder / FOLDER_RECORD, access)) as db:
-        db.execute(f"PRAGMA busy_timeout = {_RECORD_WAIT_MS}")
-        yield db

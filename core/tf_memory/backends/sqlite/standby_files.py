@@ -1,29 +1,20 @@
 """Which files hold a standby's record and its guard: a single one, or all of a folder."""
 
 import sqlite3
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
 
 from tf_memory.backends.protocol import Commit
 from tf_memory.backends.sqlite import faults, schema, standby
 from tf_memory.backends.sqlite.file import TenantFile
-from tf_memory.backends.sqlite.layout import DEFAULT_TENANT, Layout
+from tf_memory.backends.sqlite.layout import DEFAULT_TENANT
+from tf_memory.backends.sqlite.store_files import StoreFiles
 from tf_memory.hosts.triggerfish_search import Unindexed
 from tf_memory.model.errors import CorruptError, InputError, StoreError
 from tf_memory.model.standby import Standby, displaced, require_writer, unless_promoted
 
 
-class StandbyFiles(NamedTuple):
-    layout: Layout
-    use: Callable[..., Awaitable[Any]]
-    """Does some work on a tenant's file, and again while that is locked."""
-    on_disk: Callable[[Callable[[], Any]], Awaitable[Any]]
-
-    async def folder(self) -> Path | None:
-        return self.layout.root if await self.on_disk(self.layout.is_folder) else None
-
+class StandbyFiles(StoreFiles):
     async def of_folder(self) -> Standby | None:
         """The record of the store's folder, or of the folder that its single file is in."""
         root, is_folder = self.layout.root, self.layout.is_folder

@@ -79,6 +79,8 @@ def decide_and_write(
     for prefix in commit.prefixes:
         rows = _read_prefix(db, prefix) | rows
     writes = commit.decide(rows)
+    if commit.sealing and writes:
+        schema.require_sealing(db, commit.sealing)
     write(db, writes, check)
     for index in indexes:
         if index.exists or schema.may_have_index(db, type(index)):
@@ -108,7 +110,7 @@ def write(db: sqlite3.Connection, writes: Rows, check: Callable[[], None] | None
                 statements[_DELETE[scope]].append(bind_key(key))
             continue
         value, updated_at, expires_at = row
-        is_plain = key.isascii() and value.isascii()
+        is_plain = key.isascii() and (value.isascii() or isinstance(value, bytes))
         if not isinstance(scope, str):
             if is_plain:
                 statements[_PUT[scope].plain].append((key, value))

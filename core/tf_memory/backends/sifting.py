@@ -1,4 +1,7 @@
-"""Folded queries for a backend that knows only ASCII's case: it gives more, and we sift."""
+"""Queries that a backend cannot answer, as it knows only ASCII's case or holds sealed values.
+
+It gives more, and we sift.
+"""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace

@@ -1,0 +1,161 @@
+"""Encryption in SQLite: each file has a record, and triggers that refuse a plain value.
+
+So a file opens by itself, and a program that has it open without the key, whatever its release, can
+add nothing. A folder has a record too, which stands for the tenants that have no file yet.
+"""
+
+import contextlib
+import os
+import sqlite3
+from functools import partial
+from pathlib import Path
+from typing import Final
+
+from tf_memory.backends.forks import this_thread
+from tf_memory.backends.sqlite import faults, schema
+from tf_memory.backends.sqlite.cells import table_of
+from tf_memory.backends.sqlite.file import TenantFile
+from tf_memory.backends.sqlite.layout import DEFAULT_TENANT, HOST_NAMES, Layout
+from tf_memory.backends.sqlite.store_files import StoreFiles, folder_record
+from tf_memory.hosts import SEARCH_INDEXES
+from tf_memory.hosts.host import Host
+from tf_memory.model import sealed
+from tf_memory.model.errors import CorruptError, InputError, StorageError, UnsupportedError, some_of
+from tf_memory.model.rows import Space
+from tf_memory.model.sealed import Encryption
+
+_TRIGGERS: Final = {
+    f"tfm_sealed_{table}_{event.split()[0].lower()}": f"BEFORE {event} ON {table}"
+    for table in map(table_of, Space)
+    for event in ("INSERT", "UPDATE OF value")
+}
+_REFUSE = f"""
+    WHEN substr(NEW.value, 1, {len(sealed.MAGIC)}) IS NOT x'{sealed.MAGIC.hex()}'
+    BEGIN SELECT RAISE(ABORT, '{sealed.NO_KEY}'); END"""
+_KEEP = "Its backups, recordings and standbys can be encrypted."
+
+
+async def read(files: StoreFiles, tenant: str, *, has_key: bool) -> Encryption | None:
+    """As `Backend.encryption`."""
+
+    async def of_file(file: TenantFile) -> str | None:
+        with this_thread.no_fork:
+            return _read(file.point)
+
+    if tenant:
+        text = await files.use(tenant, of_file, None)
+    elif not await files.folder():
+        text = await files.use(DEFAULT_TENANT, of_file, None)
+        text = text or await files.on_disk(partial(read_folder, files.layout))
+    elif (text := await files.on_disk(partial(read_folder, files.layout))) is None:
+        # Its files may have been copied without it.
+        for first in sorted(await files.on_disk(files.layout.tenants))[:1]:
+            with contextlib.suppress(StorageError):
+                text = await files.use(first, of_file, None)
+    return sealed.given_key(text, has_key=has_key)
+
+
+def require_plain_folder(layout: Layout) -> None:
+    """For whoever has no key."""
+    sealed.given_key(read_folder(layout), has_key=False)
+
+
+async def swap(
+    files: StoreFiles, tenant: str, seen: Encryption | None, new: Encryption | None
+) -> bool:
+    """As `Backend.swap_encryption`."""
+    root, folder = files.layout.root, await files.folder()
+    if not tenant and folder is not None:
+        for name in await files.on_disk(files.layout.tenants) if seen is None else ():
+            with contextlib.suppress(CorruptError):  # it is named when its turn comes
+                await files.use(name, _require_ours, None)
+        return bool(await files.on_disk(partial(_swap_in_folder, folder, seen, new)))
+    if not tenant and await files.on_disk(partial(read_folder, files.layout)):
+        raise InputError(f"{root} is one tenant of an encrypted store", f"Give {root.parent}.")
+    if folder is None:
+        _require_our_name(root)  # before it is created
+
+    async def work(file: TenantFile) -> bool:
+        if seen is None:
+            await _require_ours(file)
+        if not file.writable:
+            raise faults.read_only(file.path)
+        swapped = await file.writer.transact(partial(_swap, seen, new))
+        if seen is not None:
+            await file.writer.empty_wal()  # which has the data key as the old master key wrapped it
+        return swapped
+
+    return bool(await files.use(tenant or DEFAULT_TENANT, work, False, create=seen is None))
+
+
+def _read(db: sqlite3.Connection) -> str | None:
+    return schema.notes(db, schema.table_names(db)).get("encryption")
+
+
+def _holds(db: sqlite3.Connection, seen: Encryption | None) -> bool:
+    return sealed.given_key(_read(db), has_key=True) == seen
+
+
+def _swap(seen: Encryption | None, new: Encryption | None, db: sqlite3.Connection) -> bool:
+    if not _holds(db, seen):
+        return False
+    for space in Space:
+        schema.create(db, space)
+    _save(db, new)
+    for name, event in _TRIGGERS.items():
+        if sealed.takes_only_sealed(new):
+            db.execute(f"CREATE TRIGGER IF NOT EXISTS {name} {event} {_REFUSE}")
+        else:
+            db.execute(f"DROP TRIGGER IF EXISTS {name}")
+    if sealed.takes_only_sealed(new):
+        for table in (table for kind in SEARCH_INDEXES for table in kind.TABLES):
+            db.execute(f"DROP TABLE IF EXISTS {table}")  # they mirror records in plain text
+    return True
+
+
+def _save(db: sqlite3.Connection, record: Encryption | None) -> None:
+    schema.create_notes(db)
+    db.execute("DELETE FROM tfm_meta WHERE key IN ('format', 'encryption', 'sealing')")
+    notes = {"format": str(schema.FORMAT if record is None else sealed.FORMAT)}
+    if record is not None:
+        notes |= {"encryption": record.text(), "sealing": sealed.sealing_of(record)}
+    db.executemany("INSERT INTO tfm_meta VALUES (?, ?)", notes.items())
+
+
+def read_folder(layout: Layout) -> str | None:
+    """The record of the store's folder, or of the folder that its single file is in."""
+    if not os.path.exists(path := layout.encryption_record()):
+        return None
+    with folder_record(path, "mode=rw") as db:  # a reader too must roll back after a crash
+        return _read(db)
+
+
+def _swap_in_folder(folder: Path, seen: Encryption | None, new: Encryption | None) -> bool:
+    """With no record yet, what was seen is a file's, and whoever comes first wins."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    with folder_record(path := folder / schema.ENCRYPTED_FOLDER, "mode=rwc") as db, db:
+        db.execute("BEGIN IMMEDIATE")
+        if _read(db) is not None and not _holds(db, seen):
+            return False
+        if new is None:
+            path.unlink()
+        else:
+            _save(db, new)
+    return True
+
+
+async def _require_ours(file: TenantFile) -> None:
+    _require_our_name(file.path, await file.query(schema.host_of))
+    if others := await file.query(schema.foreign_tables):
+        raise UnsupportedError(
+            f"{file.path} has tables of another program, so it is not encrypted: {some_of(others)}",
+            _KEEP,
+        )
+
+
+def _require_our_name(path: Path, host: Host | None = None) -> None:
+    if (host := host or HOST_NAMES.get(path.name)) is not None:
+        name = host.name.capitalize()
+        raise UnsupportedError(
+            f"{path} is {name}'s own file, which is never encrypted, as {name} must read it", _KEEP
+        )

@@ -1,0 +1,83 @@
+"""How far a store is encrypted. That can be seen without opening a value."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+
+from tf_memory.admin.bulk import Meter, Progress
+from tf_memory.api.store import Store, gateway_to_all
+from tf_memory.engine.gateway import Gateway
+from tf_memory.model.arguments import checked
+from tf_memory.model.errors import StoreError
+from tf_memory.model.query import Item, Query
+from tf_memory.model.rows import Space, to_bytes
+from tf_memory.model.sealed import MAGIC, State, is_sealed
+
+
+@dataclass(frozen=True, slots=True)
+class TenantStatus:
+    """How many of a tenant's rows are sealed and how many are plain, those of its journal too."""
+
+    tenant: str
+    sealed: int
+    plain: int
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """What `status` found."""
+
+    state: State | None
+    """As `state_of`."""
+    tenants: list[TenantStatus] = field(default_factory=list)
+    failures: list[StoreError] = field(default_factory=list)
+    """Tenants that could not be read."""
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether `enable`, or while it is `disabling` `disable`, has more to do."""
+        if self.state == "encrypted":
+            return any(tenant.plain for tenant in self.tenants)
+        return self.state is not None
+
+
+@checked
+async def state_of(store: Store) -> State | None:
+    """`encrypted`; `enabling` or `disabling` while that is unfinished; None for a plain store.
+
+    Raises MasterKeyError if it is encrypted and was opened with no master key.
+    """
+    record = await gateway_to_all(store).encryption()
+    return None if record is None else record.state
+
+
+@checked
+async def status(store: Store, *, progress: Progress | None = None) -> Status:
+    """Count every tenant's sealed and plain rows. A store opened with `MasterKey(None)` will do.
+
+    Raises NotFoundError if there is no store, and MasterKeyError for a key that is not its own.
+    """
+    stored, meter = gateway_to_all(store).as_stored(), Meter(progress)
+    await stored.require_store()
+    record, master = await stored.encryption(), store.master_key
+    if record is not None and master is not None and master.source is not None:
+        await master.unlock(record)
+    found = Status(None if record is None else record.state)
+    for name in sorted(await stored.tenants(), key=to_bytes):
+        sealed = rows = 0
+        try:
+            async for items in starts_of_values(stored.of_tenant(name).as_stored()):
+                sealed += sum(is_sealed(item.row.value) for item in items)
+                rows += len(items)
+                meter.advance(len(items))
+        except StoreError as error:
+            found.failures.append(error.at(name))
+        else:
+            found.tenants.append(TenantStatus(name, sealed, rows - sealed))
+    return found
+
+
+async def starts_of_values(stored: Gateway) -> AsyncIterator[list[Item]]:
+    """Every row, with enough of its value for `is_sealed`."""
+    for space in Space:
+        async for items in stored.pages(Query(space, preview=len(MAGIC), limit=2000)):
+            yield items

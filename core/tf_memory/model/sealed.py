@@ -1,0 +1,123 @@
+"""What an encrypted store keeps about itself, and how a sealed value is told from a plain one.
+
+docs/formats.md describes both; changing either needs a new format version.
+"""
+
+from dataclasses import dataclass
+from typing import Final, Literal, Self, TypeAlias
+
+import msgspec
+
+from tf_memory.model.errors import CorruptError, MasterKeyError, NewerFormatError, StoreError
+from tf_memory.model.rows import Cell, to_text
+
+FORMAT: Final = 2
+"""The format version of whatever holds sealed values."""
+MAGIC: Final = b"\xfftfm\x00\x02"
+"""How a sealed value starts. It is a BLOB, and no UTF-8 starts so."""
+
+NO_KEY: Final = "The store is encrypted, and no master key was given"
+
+State: TypeAlias = Literal["enabling", "encrypted", "disabling"]
+
+
+@dataclass(frozen=True, slots=True)
+class Encryption:
+    """The record of an encrypted store, backup or recording. It holds no secret."""
+
+    id: str
+    """Names the data key."""
+    wrapped: bytes
+    """The data key, sealed by the master key."""
+    state: State
+    """Unless it is `encrypted`, a value may be plain."""
+    salt: str = ""
+    """Stands in for the tenant's name in a file, which can be renamed or opened by itself."""
+    check: bytes = b""
+    """Shows that whoever wrote this record had the data key."""
+
+    def text(self) -> str:
+        """As it is stored."""
+        return msgspec.json.encode(self).decode()
+
+    @classmethod
+    def read(cls, text: str) -> Self:
+        """From its `text`. Raises CorruptError."""
+        try:
+            return msgspec.json.decode(text, type=cls)
+        except (ValueError, RecursionError):
+            raise damaged_record() from None
+
+
+def sealing_of(record: Encryption | None) -> str:
+    """Says how values are to be written now. A commit lands only if it went by the same."""
+    if record is None:
+        return ""
+    return f"{record.id} {record.salt} {'plain' if record.state == 'disabling' else 'sealed'}"
+
+
+def takes_only_sealed(record: Encryption | None) -> bool:
+    return record is not None and record.state != "disabling"
+
+
+def require_sealing(current: str, commits: str) -> None:
+    """For a commit that writes. Both are as `sealing_of` gives them."""
+    if current != commits:
+        raise SealingChangedError() if commits else no_key()
+
+
+def require_readable(version: object, *, has_key: bool) -> None:
+    """Refuse a store of a newer format, and an encrypted one if there is no key."""
+    if version not in ("1", str(FORMAT)):
+        raise NewerFormatError(version, FORMAT)
+    if version != "1" and not has_key:
+        raise no_key()
+
+
+def given_key(text: str | None, *, has_key: bool) -> Encryption | None:
+    """The stored record, if any. Whoever has no key is refused by it."""
+    if text is not None and not has_key:
+        raise no_key()
+    return None if text is None else Encryption.read(text)
+
+
+def is_sealed(cell: Cell) -> bool:
+    """Above the backend this marks a value that failed to open."""
+    return isinstance(cell, bytes) and cell.startswith(MAGIC)
+
+
+def opened(cell: Cell) -> Cell:
+    """The value, for whoever acts on what it says. Raises CorruptError if it failed to open."""
+    if is_sealed(cell):
+        raise CorruptError(
+            "The value cannot be decrypted: it was changed, moved or written without the key",
+            "Delete it, replace it, or restore it from a backup.",
+        )
+    return cell
+
+
+def opened_text(cell: Cell) -> str:
+    """As `to_text`, of an `opened` value."""
+    return cell if isinstance(cell, str) else to_text(opened(cell))
+
+
+class SealingChangedError(StoreError):
+    """A commit went by an outdated record, and wrote nothing. It is tried again by the new one."""
+
+    def __init__(self) -> None:
+        super().__init__("The store's encryption has just changed", "Try again.")
+
+
+def no_key(problem: str = NO_KEY) -> MasterKeyError:
+    return MasterKeyError(
+        problem,
+        "Name it with master_key= or TF_MEMORY_MASTER_KEY: keychain:NAME, file:PATH, env:VARIABLE"
+        " or command:LINE.",
+        argument="master_key=",
+    )
+
+
+def damaged_record() -> CorruptError:
+    return CorruptError(
+        "The record of the encryption was changed or is damaged", "Restore from a backup."
+    )

@@ -1,0 +1,1 @@
+"""Master keys, data keys and sealed values. Importing this needs no extra; using a key does."""

@@ -1,0 +1,104 @@
+"""All the cryptography: AES-256-GCM-SIV, and HKDF-SHA-256 for a key to each purpose.
+
+docs/formats.md has the layout, which frozen vectors pin. A counter can be sealed more often than
+plain GCM allows with random nonces; GCM-SIV survives even a repeated one.
+"""
+
+import functools
+import os
+from dataclasses import replace
+from typing import Any, Final, Self
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from tf_memory.model.rows import Cell, Ref, Scope, to_bytes
+from tf_memory.model.sealed import MAGIC, Encryption, damaged_record
+
+KEY_BYTES: Final = 32
+
+_NONCE_BYTES, _TAG_BYTES = 12, 16
+_NONCE, _BODY = len(MAGIC), len(MAGIC) + _NONCE_BYTES
+_TEXT, _BLOB = b"t", b"b"
+
+OVERHEAD: Final = _BODY + len(_TEXT) + _TAG_BYTES
+"""How much longer a sealed value is than the plain one."""
+
+
+class Cipher:
+    """Seals values, each bound to its place."""
+
+    def __init__(self, secret: bytes, purpose: str) -> None:
+        info = to_bytes(f"tf-memory {purpose}")
+        self._aead = AESGCMSIV(HKDF(SHA256(), KEY_BYTES, None, info).derive(secret))
+
+    def seal(self, ref: Ref, value: Cell) -> bytes:
+        scope, key = ref
+        if isinstance(value, str):
+            plain = _TEXT + value.encode("utf-8", "surrogateescape")
+        else:
+            plain = _BLOB + value
+        nonce, place = os.urandom(_NONCE_BYTES), key.encode("utf-8", "surrogateescape")
+        return MAGIC + nonce + self._aead.encrypt(nonce, plain, _start_of(scope) + place)
+
+    def open(self, ref: Ref, stored: Cell) -> Cell | None:
+        """None unless this key sealed these very bytes for this place."""
+        if not isinstance(stored, bytes) or len(stored) < OVERHEAD or stored[:_NONCE] != MAGIC:
+            return None
+        scope, key = ref
+        place = _start_of(scope) + key.encode("utf-8", "surrogateescape")
+        try:
+            plain = self._aead.decrypt(stored[_NONCE:_BODY], stored[_BODY:], place)
+        except InvalidTag:
+            return None
+        return plain[1:].decode("utf-8", "surrogateescape") if plain[:1] == _TEXT else plain[1:]
+
+
+class DataKey:
+    """The random key of one store, backup or recording. Its tenants' keys are derived from it."""
+
+    def __init__(self, id: str, secret: bytes) -> None:
+        self.id = id
+        self._secret = secret
+        self._for_records = Cipher(secret, "record")
+
+    @classmethod
+    def new(cls) -> Self:
+        return cls(os.urandom(8).hex(), os.urandom(KEY_BYTES))
+
+    @classmethod
+    def unwrap(cls, master: bytes, record: Encryption) -> Self | None:
+        """None if another master key has wrapped it."""
+        secret = Cipher(master, "master").open(Ref("", record.id), record.wrapped)
+        return cls(record.id, secret) if isinstance(secret, bytes) else None
+
+    def wrap(self, master: bytes) -> bytes:
+        return Cipher(master, "master").seal(Ref("", self.id), self._secret)
+
+    def changed(self, record: Encryption, **changes: Any) -> Encryption:
+        record = replace(record, **changes)
+        return replace(record, check=self._for_records.seal(_vouched(record), ""))
+
+    def for_a_file(self, of_store: Encryption) -> Encryption:
+        return self.changed(of_store, salt=os.urandom(16).hex())
+
+    def verify(self, record: Encryption) -> None:
+        """Else anyone could mark the store as half encrypted, and have plain values accepted."""
+        if self._for_records.open(_vouched(record), record.check) is None:
+            raise damaged_record()
+
+    def cipher(self, record: Encryption, tenant: str) -> Cipher:
+        return Cipher(self._secret, f"file {record.salt}" if record.salt else f"tenant {tenant}")
+
+
+def _vouched(record: Encryption) -> Ref:
+    return Ref("", f"{record.id} {record.state} {record.salt}")
+
+
+@functools.lru_cache(4096)
+def _start_of(scope: Scope) -> bytes:
+    if not isinstance(scope, str):
+        return f"{scope.value}:".encode()
+    return b"%d:%b" % (len(id := to_bytes(scope)), id)
