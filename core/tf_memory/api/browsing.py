@@ -26,7 +26,7 @@ from tf_memory.model.rows import (
     to_bytes,
     to_text,
 )
-from tf_memory.model.sealed import is_sealed
+from tf_memory.model.sealed import is_damaged
 from tf_memory.model.times import optional_datetime
 
 
@@ -92,8 +92,8 @@ class Entry:
 
     @property
     def is_damaged(self) -> bool:
-        """Whether it is encrypted and fails to open. `value` then has the stored bytes."""
-        return is_sealed(self.row.value)
+        """Whether it is encrypted and fails to open. `value` then ends with the stored bytes."""
+        return is_damaged(self.row.value)
 
     @property
     def cut(self) -> bool:

@@ -14,7 +14,7 @@ from tf_memory.model.globs import Glob
 from tf_memory.model.limits import MAX_TIME_MS
 from tf_memory.model.query import Query, whole_item
 from tf_memory.model.rows import Ref
-from tf_memory.model.sealed import is_sealed, opened_text
+from tf_memory.model.sealed import is_damaged, opened_text
 from tf_memory.model.times import to_datetime
 
 _OPERATIONS = ("get", "set", "append", "delete", "list")
@@ -61,7 +61,7 @@ async def _set(gateway: Gateway, ref: Ref, request: Mapping[str, Any]) -> dict[s
     outcome = await gateway.commit(operations.put(ref, _value(request), _ttl(request)))
     answer = _written(outcome)
     before = outcome.before
-    old = None if before is None or is_sealed(before.value) else before.text
+    old = None if before is None or is_damaged(before.value) else before.text
     expires_at = outcome.stored.expires_at
     return answer | {"oldValue": old, "changed": old != answer["value"], "expiresAt": expires_at}
 

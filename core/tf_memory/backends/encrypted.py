@@ -1,7 +1,6 @@
 """Encryption at rest: a backend that seals values on their way into another.
 
-Whatever depends on a value (a preview, a search, a size) is answered here. A value that fails to
-open goes up as a BLOB for which `is_sealed` holds, so that it can be listed, kept and deleted.
+Whatever depends on a value (a preview, a search, a size) is answered here.
 """
 
 from __future__ import annotations  # else each call evaluates those of its inner function
@@ -19,15 +18,16 @@ from tf_memory.model.errors import MasterKeyError
 from tf_memory.model.query import Count, Item, Order, Page, Query, pages, whole_item
 from tf_memory.model.rows import Ref, Row, Rows, to_bytes
 from tf_memory.model.sealed import (
-    MAGIC,
+    DAMAGED,
     Encryption,
     SealingChangedError,
+    is_damaged,
     is_sealed,
     sealing_of,
     takes_only_sealed,
 )
 from tf_memory.model.standby import Standby
-from tf_memory.sealing.cipher import OVERHEAD, Cipher, DataKey
+from tf_memory.sealing.cipher import EMPTY_OF, HEADER, OVERHEAD, Cipher, DataKey
 from tf_memory.sealing.master_key import MasterKey
 
 FORWARDED: Final = """
@@ -76,9 +76,9 @@ class _Seal:
         for seal in (self, earlier):
             with contextlib.suppress(_Outdated):
                 return seal.open(ref, row)
-        if is_sealed(row.value) or not (self.is_complete and earlier.is_complete):
+        if not (is_sealed(row.value) or (self.is_complete and earlier.is_complete)):
             return row
-        return row._replace(value=MAGIC + to_bytes(row.value))
+        return row._replace(value=DAMAGED + to_bytes(row.value))
 
 
 class _Keys:
@@ -162,11 +162,13 @@ class EncryptedBackend(Backend):
         if not seal.is_complete and seal.record and query.order is Order.SIZE:
             return await _select(scan, query)  # stored sizes are in no order meanwhile
         stored = query
-        if query.after is not None and seal.record and not is_sealed(query.after.row.value):
-            stored = replace(query, after=query.after._replace(size=query.after.size + OVERHEAD))
-        if query.preview == 0 and seal.is_complete:
-            items, more = await self._inner.scan(tenant, stored)
-            return Page([_without_value(item) for item in items], more)
+        if (edge := query.after) is not None and seal.record:
+            more = -len(DAMAGED) if is_damaged(edge.row.value) else OVERHEAD
+            stored = replace(query, after=edge._replace(size=edge.size + more))
+        if query.preview == 0 and seal.record:  # no value needs to be opened, or even read
+            page = await self._inner.scan(tenant, replace(stored, preview=HEADER))
+            with contextlib.suppress(KeyError):
+                return Page(list(map(_without_value, page.items)), page.more)
         found: list[Item] = []
         async for items in pages(
             functools.partial(self._inner.scan, tenant), replace(stored, preview=None)
@@ -341,8 +343,9 @@ def _sealed(commit: Commit, seal: _Seal, is_fresh: bool) -> Commit:
 
 
 def _without_value(item: Item) -> Item:
+    """Raises KeyError for one that is not sealed."""
     ref, row, size = item
-    return _new(Item, (ref, _new(Row, ("", row[1], row[2])), max(0, size - OVERHEAD)))
+    return _new(Item, (ref, _new(Row, (EMPTY_OF[row[0]], *row[1:])), max(0, size - OVERHEAD)))
 
 
 async def _select(scan: Callable[[Query], Awaitable[Page]], query: Query) -> Page:

@@ -17,7 +17,7 @@ from tf_memory.engine.operations import NOTHING, Decision, Operation
 from tf_memory.model.arguments import checked
 from tf_memory.model.errors import StoreError
 from tf_memory.model.rows import Ref, Rows
-from tf_memory.model.sealed import Encryption, State, is_sealed
+from tf_memory.model.sealed import Encryption, State, is_damaged, is_sealed
 from tf_memory.model.standby import unless_promoted
 from tf_memory.sealing.master_key import MasterKey
 
@@ -47,7 +47,7 @@ async def disable(store: Store, *, progress: Progress | None = None) -> Report:
     """Decrypt the store, which earlier releases then open again. It is safe to repeat.
 
     `applied` counts the rows that were opened, and `skipped` the values that fail to open, which
-    stay as they are. With `failures` it is unfinished. Raises InputError if the store is not
+    stay marked. With `failures` it is unfinished. Raises InputError if the store is not
     encrypted, and MasterKeyError for another key.
     """
     stored, master = await begin(store)
@@ -80,8 +80,8 @@ async def _convert(
         if gateway.encrypts_by_tenant:
             await change_record(gateway, begun_in_file)
         # Without transactions, a put that was on its way can land behind the first pass.
-        for is_last in (True,) if gateway.atomic else (False, True):
-            await _rewrite(bulk, gateway, sealing, is_last)
+        for _ in range(1 if gateway.atomic else 2):
+            await _rewrite(bulk, gateway, sealing)
         if sealing and not gateway.compacts_all_tenants:
             await _compact(bulk, gateway)
         if gateway.encrypts_by_tenant and not is_single:
@@ -101,12 +101,12 @@ async def _convert(
     return report
 
 
-async def _rewrite(bulk: Bulk, gateway: Gateway, sealing: bool, is_last: bool) -> None:
+async def _rewrite(bulk: Bulk, gateway: Gateway, sealing: bool) -> None:
     async def commit(refs: list[Ref]) -> None:
         steps = [Operation((ref,), partial(_as_it_is, ref)) for ref in refs]
         for ref, opened in zip(refs, await gateway.commit_each(steps), strict=True):
             bulk.report.applied += bool(opened)
-            if opened is False and is_last:
+            if opened is False:
                 bulk.skip(gateway.tenant, ref)
         bulk.meter.advance(len(refs))
 
@@ -121,7 +121,7 @@ def _as_it_is(ref: Ref, rows: Rows, now: int) -> Decision[bool | None]:
     """Gives whether the value could be opened, or None if it is gone."""
     if (row := rows[ref]) is None:
         return NOTHING, None
-    return {ref: row}, not is_sealed(row.value)
+    return {ref: row}, not is_damaged(row.value)
 
 
 async def _compact(bulk: Bulk, gateway: Gateway) -> None:

@@ -23,7 +23,7 @@ class TenantStatus:
 
 
 @dataclass(frozen=True, slots=True)
-class Status:
+class StoreStatus:
     """What `status` found."""
 
     state: State | None
@@ -51,7 +51,7 @@ async def state_of(store: Store) -> State | None:
 
 
 @checked
-async def status(store: Store, *, progress: Progress | None = None) -> Status:
+async def status(store: Store, *, progress: Progress | None = None) -> StoreStatus:
     """Count every tenant's sealed and plain rows. A store opened with `MasterKey(None)` will do.
 
     Raises NotFoundError if there is no store, and MasterKeyError for a key that is not its own.
@@ -61,7 +61,7 @@ async def status(store: Store, *, progress: Progress | None = None) -> Status:
     record, master = await stored.encryption(), store.master_key
     if record is not None and master is not None and master.source is not None:
         await master.unlock(record)
-    found = Status(None if record is None else record.state)
+    found = StoreStatus(None if record is None else record.state)
     for name in sorted(await stored.tenants(), key=to_bytes):
         sealed = rows = 0
         try:

@@ -15,6 +15,8 @@ FORMAT: Final = 2
 """The format version of whatever holds sealed values."""
 MAGIC: Final = b"\xfftfm\x00\x02"
 """How a sealed value starts. It is a BLOB, and no UTF-8 starts so."""
+DAMAGED: Final = b"\xfftfm\x00!"
+"""Put ahead of a stored value that failed to open, so that it can be listed, kept and deleted."""
 
 NO_KEY: Final = "The store is encrypted, and no master key was given"
 
@@ -82,13 +84,19 @@ def given_key(text: str | None, *, has_key: bool) -> Encryption | None:
 
 
 def is_sealed(cell: Cell) -> bool:
-    """Above the backend this marks a value that failed to open."""
     return isinstance(cell, bytes) and cell.startswith(MAGIC)
 
 
+def is_damaged(cell: Cell) -> bool:
+    """For a value that a backend has given."""
+    return isinstance(cell, bytes) and cell.startswith((MAGIC, DAMAGED))
+
+
 def opened(cell: Cell) -> Cell:
-    """The value, for whoever acts on what it says. Raises CorruptError if it failed to open."""
+    """The value, for whoever acts on what it says. Raises if it `is_damaged`."""
     if is_sealed(cell):
+        raise no_key()  # the store was encrypted while this program had it open
+    if is_damaged(cell):
         raise CorruptError(
             "The value cannot be decrypted: it was changed, moved or written without the key",
             "Delete it, replace it, or restore it from a backup.",

@@ -6,6 +6,7 @@ plain GCM allows with random nonces; GCM-SIV survives even a repeated one.
 
 import functools
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Final, Self
 
@@ -20,9 +21,13 @@ from tf_memory.model.sealed import MAGIC, Encryption, damaged_record
 KEY_BYTES: Final = 32
 
 _NONCE_BYTES, _TAG_BYTES = 12, 16
-_NONCE, _BODY = len(MAGIC), len(MAGIC) + _NONCE_BYTES
 _TEXT, _BLOB = b"t", b"b"
+_SEALED_TEXT, _SEALED_BLOB = MAGIC + _TEXT, MAGIC + _BLOB
 
+HEADER: Final = len(_SEALED_TEXT)
+EMPTY_OF: Final[Mapping[Cell, Cell]] = {_SEALED_TEXT: "", _SEALED_BLOB: b""}
+"""By its header, an empty value of a sealed one's type."""
+_BODY = HEADER + _NONCE_BYTES
 OVERHEAD: Final = _BODY + len(_TEXT) + _TAG_BYTES
 """How much longer a sealed value is than the plain one."""
 
@@ -35,25 +40,28 @@ class Cipher:
         self._aead = AESGCMSIV(HKDF(SHA256(), KEY_BYTES, None, info).derive(secret))
 
     def seal(self, ref: Ref, value: Cell) -> bytes:
+        """The type is sealed too, which also spares OpenSSL an empty text: it refuses one."""
         scope, key = ref
         if isinstance(value, str):
-            plain = _TEXT + value.encode("utf-8", "surrogateescape")
+            header, plain = _SEALED_TEXT, _TEXT + value.encode("utf-8", "surrogateescape")
         else:
-            plain = _BLOB + value
+            header, plain = _SEALED_BLOB, _BLOB + value
         nonce, place = os.urandom(_NONCE_BYTES), key.encode("utf-8", "surrogateescape")
-        return MAGIC + nonce + self._aead.encrypt(nonce, plain, _start_of(scope) + place)
+        return header + nonce + self._aead.encrypt(nonce, plain, _start_of(scope) + place)
 
     def open(self, ref: Ref, stored: Cell) -> Cell | None:
         """None unless this key sealed these very bytes for this place."""
-        if not isinstance(stored, bytes) or len(stored) < OVERHEAD or stored[:_NONCE] != MAGIC:
+        if not isinstance(stored, bytes):
             return None
         scope, key = ref
         place = _start_of(scope) + key.encode("utf-8", "surrogateescape")
         try:
-            plain = self._aead.decrypt(stored[_NONCE:_BODY], stored[_BODY:], place)
-        except InvalidTag:
+            plain = self._aead.decrypt(stored[HEADER:_BODY], stored[_BODY:], place)
+        except (InvalidTag, ValueError):  # the latter for one that was cut short
             return None
-        return plain[1:].decode("utf-8", "surrogateescape") if plain[:1] == _TEXT else plain[1:]
+        if (header := stored[:HEADER]) != MAGIC + plain[:1]:
+            return None
+        return plain[1:].decode("utf-8", "surrogateescape") if header == _SEALED_TEXT else plain[1:]
 
 
 class DataKey:

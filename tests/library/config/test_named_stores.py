@@ -87,7 +87,7 @@ def test_only_a_name_reads_the_file(name_stores):
         ("state'", "state'\ncolour = 1", r"stores\.staging\.colour .*line 9\)"),
         ("postgresql://", "postgresql:/", r"not a location.*line 8\)"),
         ("read_only = true", 'recording = "s3://r"', r"folder.*prod\.recording .*line 5\)"),
-        ("read_only = true", 'master_key = "env:K"', r"not support.*prod\.master_key .*line 5\)"),
+        ("read_only = true", 'master_key = "K"', r"not the source.*prod\.master_key .*line 5\)"),
         ("red", "\udcf6", "line 4 is not UTF-8"),
     ],
 )

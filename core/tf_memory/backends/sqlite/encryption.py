@@ -48,10 +48,12 @@ async def read(files: StoreFiles, tenant: str, *, has_key: bool) -> Encryption |
         text = await files.use(DEFAULT_TENANT, of_file, None)
         text = text or await files.on_disk(partial(read_folder, files.layout))
     elif (text := await files.on_disk(partial(read_folder, files.layout))) is None:
-        # Its files may have been copied without it.
-        for first in sorted(await files.on_disk(files.layout.tenants))[:1]:
+        # Its files may have been copied without it. The first that is in use then tells.
+        for name in sorted(await files.on_disk(files.layout.tenants)):
             with contextlib.suppress(StorageError):
-                text = await files.use(first, of_file, None)
+                text = await files.use(name, of_file, None)
+                if text or await files.use(name, lambda file: file.query(schema.has_rows), False):
+                    break
     return sealed.given_key(text, has_key=has_key)
 
 

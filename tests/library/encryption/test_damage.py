@@ -1,0 +1,100 @@
+import json
+import sqlite3
+
+import pytest
+
+import tf_memory
+from tests.library.encryption.support import PLANTED, fill, rows_at, run
+from tests.support import sql
+from tf_memory import CorruptError, Operator, View
+
+_OF = "SELECT value FROM workflow_memory WHERE workflow_id = 'sync' AND key = ?"
+
+
+@pytest.fixture
+async def store(sqlite_location, master_key, clock):
+    async with tf_memory.open(sqlite_location, master_key=master_key, clock=clock) as store:
+        for name in ("acme", "globex"):
+            await fill(store, name)
+            await store.tenant(name).workflow("other").set("flag", 1)
+        yield store
+
+
+@pytest.fixture(params=["changed", "cut", "key", "workflow", "tenant"])
+def damaged(request, store):
+    """The workflow whose key `flag` has a value that was changed, or is from another place."""
+    file = f"{store.location}/acme.db"
+    [(value,)] = sql(file, _OF, "flag")
+    [[value]] = {
+        "changed": [[value[:-20] + bytes([value[-20] ^ 1]) + value[-19:]]],
+        "cut": [[value[:10]]],
+        "key": sql(file, _OF, "cursor"),
+        "workflow": sql(file, _OF.replace("sync", "other"), "flag"),
+        "tenant": sql(f"{store.location}/globex.db", _OF, "flag"),
+    }[request.param]
+    sql(
+        file,
+        "UPDATE workflow_memory SET value = ? WHERE workflow_id = 'sync' AND key = 'flag'",
+        value,
+    )
+    return store.tenant("acme").workflow("sync")
+
+
+async def test_no_call_acts_on_a_value_that_fails_to_open(damaged, store):
+    async def items():
+        return [each async for each in damaged.items()]
+
+    before = await rows_at(store.location, store.master_key, as_stored=True)
+    for call in (
+        damaged.get("flag"),
+        damaged.get_json("flag"),
+        damaged.get_many(["flag"]),
+        items(),
+        damaged.pop("flag"),
+        damaged.increment("flag"),
+        damaged.append("flag", "x"),
+        damaged.compare_and_set("flag", PLANTED, "x"),
+        damaged.delete("flag", expected=PLANTED),
+        damaged.update("flag", str),
+        damaged.execute({"operation": "get", "key": "flag"}),
+    ):
+        with pytest.raises(CorruptError, match=r"cannot be decrypted.*key 'flag'"):
+            await call
+    assert await rows_at(store.location, store.master_key, as_stored=True) == before
+
+
+async def test_it_is_marked_can_be_deleted_and_stops_nothing_else(damaged, store):
+    tenant, operator = store.tenant("acme"), Operator(store, "on-call")
+    marks = {entry.key: entry.is_damaged async for entry in tenant.entries(View("sync"))}
+    assert marks == {"cursor": False, "empty": False, "flag": True, "long": False}
+    found = [entry.key async for entry in tenant.entries(View("sync", mentions="PLANTED"))]
+    assert found == ["cursor", "long"]
+
+    await operator.delete(await tenant.entry("sync", "flag"))
+    assert not await damaged.get("flag")
+    await operator.undo("acme")
+    assert (await tenant.entry("sync", "flag")).is_damaged
+    report = await run("disable", store.location, store.master_key)
+    assert [address.key for address in report.skipped_keys] == ["flag"]
+    async with tf_memory.open(store.location, clock=store.now) as plain:
+        assert await plain.tenant("acme").workflow("sync").delete("flag")
+
+
+async def test_set_replaces_it(damaged):
+    assert await damaged.set("flag", "new")
+    assert (await damaged.get("flag")).value == "new"
+
+
+async def test_no_program_can_put_a_plain_value_in(store):
+    for statement in ("UPDATE kv SET value = 'x'", "INSERT INTO kv VALUES ('new', x'00')"):
+        with pytest.raises(sqlite3.IntegrityError, match="encrypted"):
+            sql(f"{store.location}/acme.db", statement)
+
+
+async def test_a_record_that_was_changed_is_refused(store):
+    file = f"{store.location}/acme.db"
+    [(text,)] = sql(file, "SELECT value FROM tfm_meta WHERE key = 'encryption'")
+    changed = json.dumps(json.loads(text) | {"state": "disabling"})
+    sql(file, "UPDATE tfm_meta SET value = ? WHERE key = 'encryption'", changed)
+    with pytest.raises(CorruptError, match="record of the encryption was changed"):
+        await rows_at(store.location, store.master_key)
