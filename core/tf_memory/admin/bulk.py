@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import TypeAlias
 
 from tf_memory.admin.entrance import Entrance, Intent
@@ -150,9 +150,12 @@ class Bulk:
                 return running.refusal().at(gateway.tenant)
         return None
 
-    def change(self, gateway: Gateway, intent: Intent) -> "BulkChange":
-        """For `async with`: the steps that are added become one entry of the tenant's journal."""
-        return BulkChange(self, gateway, intent)
+    def change(self, gateway: Gateway, intent: Intent, of: int = 0) -> "BulkChange":
+        """For `async with`: the steps that are added become one entry of the tenant's journal.
+
+        `of` is as for `Gateway.batch_rows`.
+        """
+        return BulkChange(self, gateway, intent, of)
 
     def note_remains(self, sentences: Iterable[str]) -> None:
         self.report.add(Report(remains=list(sentences)))
@@ -164,8 +167,8 @@ class Bulk:
 
 
 class BulkChange(Batcher[BulkStep]):
-    def __init__(self, bulk: Bulk, gateway: Gateway, intent: Intent) -> None:
-        super().__init__(self.commit, gateway.batch_rows)
+    def __init__(self, bulk: Bulk, gateway: Gateway, intent: Intent, of: int) -> None:
+        super().__init__(self.commit, partial(gateway.batch_rows, of))
         self._bulk = bulk
         self._tenant = gateway.tenant
         self._entrance = bulk.entrance(gateway, intent)

@@ -11,7 +11,7 @@ from tf_memory.admin import sequence
 from tf_memory.admin.placement import Placement
 from tf_memory.engine.batches import chunks
 from tf_memory.engine.gateway import Gateway
-from tf_memory.engine.operations import Decision, Operation, unless_changed, write_exactly
+from tf_memory.engine.operations import Decision, Operation, together, unless_changed, write_exactly
 from tf_memory.engine.scratch import Scratch
 from tf_memory.journal import acks, ageing
 from tf_memory.journal.erasure import Eraser, Erasure, quoting, rewording, without_names
@@ -21,12 +21,12 @@ from tf_memory.journal.kept_drafts import KeptDrafts
 from tf_memory.journal.links import CameFrom
 from tf_memory.journal.recorder import Note
 from tf_memory.journal.staged import StagedRecorder
-from tf_memory.model.errors import StoreError
+from tf_memory.model import locks
+from tf_memory.model.errors import InputError, StoreError
 from tf_memory.model.limits import MAX_REASON_LENGTH
-from tf_memory.model.locks import unless_revived
 from tf_memory.model.mask import refuse_new_mask
 from tf_memory.model.remains import UntilCompacted
-from tf_memory.model.rows import Ref, Rows, Space, unless_expired
+from tf_memory.model.rows import Ref, Row, Rows, Space, unless_expired
 from tf_memory.model.whole_words import Match, Word
 
 T = TypeVar("T")
@@ -104,7 +104,7 @@ class Entrance:
         going = await self._erase_history(steps) if self._intent.erases else []
         is_new = self.entry is None
         try:
-            results = await self._record([self._guarded(step) for step in steps])
+            results = await self._record(steps)
         finally:
             if is_new and self.entry is not None:
                 await sequence.note(self.entry)
@@ -156,13 +156,18 @@ class Entrance:
 
     async def _record(self, steps: Sequence[Operation[T]]) -> list[T]:
         if self._forgetting is None:
-            return await self._recorder.commit_each(steps)
+            return await self._commit_guarded(steps)
         async with self._forgetting.batch():
-            results = await self._recorder.commit_each(steps)
+            results = await self._commit_guarded(steps)
             refs = [ref for done in zip(steps, results, strict=True) for ref in _dealt_with(*done)]
             await self._forgetting.forget(refs, self.entry)
         self._remains += KeptDrafts(self._gateway).remove(refs.__contains__)
         return results
+
+    async def _commit_guarded(self, steps: Sequence[Operation[T]]) -> list[T]:
+        if self._gateway.atomic and steps:  # they share no key, so one guard does for all
+            return await self._recorder.commit(self._guarded(together(steps)))
+        return await self._recorder.commit_each([self._guarded(step) for step in steps])
 
     async def _finish_old_names(self, tenant: str, refs: Collection[Ref]) -> list[str]:
         """Of erased keys that had been moved. That tenant's journal has lost their copies."""
@@ -195,11 +200,14 @@ class Entrance:
 
         def decide(rows: Rows, now: int) -> Decision[T]:
             writes, result = step.decide(rows, now)
+            kept = dict(writes)
             for ref, row in writes.items():
-                before = unless_expired(rows[ref], now)
-                if row and (origin is Origin.TYPED or (origin is Origin.FILE and before)):
-                    refuse_new_mask(before.value if before else "", row.value)
-            kept = {ref: unless_revived(ref, rows[ref], row, now) for ref, row in writes.items()}
+                if row is None:
+                    continue
+                if origin is Origin.TYPED or (origin is Origin.FILE and rows[ref]):
+                    _refuse_mask(ref, unless_expired(rows[ref], now), row, origin)
+                if ref.key.startswith(locks.PREFIX):
+                    kept[ref] = locks.unless_revived(ref, rows[ref], row, now)
             return kept, result
 
         return step.deciding(decide)
@@ -241,6 +249,14 @@ class Entrance:
     def _note_erased(self, refs: Iterable[Ref]) -> None:
         if self._erased is not None:
             self._erased.extend((ref, ()) for ref in refs)
+
+
+def _refuse_mask(ref: Ref, before: Row | None, row: Row, origin: Origin) -> None:
+    try:
+        if before or origin is Origin.TYPED:
+            refuse_new_mask(before.value if before else "", row.value)
+    except InputError as error:
+        raise error.at("", ref) from None
 
 
 def _dealt_with(step: Operation[Any], result: object) -> list[Ref]:

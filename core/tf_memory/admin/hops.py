@@ -4,6 +4,8 @@ Within a tenant that has transactions, a row leaves and arrives in one commit. A
 arrives first, and leaves only if it is still the row that arrived.
 """
 
+from __future__ import annotations  # else each call evaluates those of its inner function
+
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -38,7 +40,7 @@ class Swap(NamedTuple):
     def applies(self, row: Row | None, now: int) -> bool:
         return unless_expired(row, now) == unless_expired(self.expected, now)
 
-    def back(self) -> "Swap":
+    def back(self) -> Swap:
         return self._replace(expected=self.wanted, wanted=self.expected)
 
     def step(self) -> Operation[bool | None]:

@@ -1,8 +1,9 @@
 """What has happened since a change, which whoever takes it back should know."""
 
 from tf_memory.api.browsing import View
-from tf_memory.api.tenant import Tenant
+from tf_memory.api.tenant import Tenant, gateway_of
 from tf_memory.journal.format import JournalEntry
+from tf_memory.journal.history import replacements
 from tf_memory.model import locks
 from tf_memory.model.catalog import Catalog
 from tf_memory.model.errors import some_of
@@ -25,7 +26,7 @@ async def what_happened_since(tenant: Tenant, entry: JournalEntry) -> list[str]:
             break
         purges.append(later.id)
     workflows, has_lock = set(), False
-    async for change in tenant.journal.changes(entry):
+    async for change in replacements(gateway_of(tenant), entry):
         if locks.value_of(change.ref, change.before):
             has_lock |= not locks.is_same_turn(change.ref, change.before, change.after)
         elif change.effect == "deleted" and change.has_values and change.ref.workflow is not None:

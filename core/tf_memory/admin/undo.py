@@ -84,7 +84,7 @@ class _Undoing:
         if entry.route is not None:
             new_ids = await unmove(self._store, bulk, halves, intent)
         else:
-            async with bulk.change(gateway, intent) as restoring:
+            async with bulk.change(gateway, intent, entry.count) as restoring:
                 remarks = []
                 async for change in self._store.tenant(name).journal.changes(entry):
                     if change.is_remark:

@@ -380,6 +380,10 @@ class HostedBackend(Backend):
     def is_at_risk(self, tenant: str) -> bool:
         """A glance, with no waiting: whether the open file has a `running_host`."""
 
+    def is_alone(self, tenant: str) -> bool:
+        """A glance: whether no other process has the file open, nor would fail if it did."""
+        return False
+
     @abstractmethod
     async def unindexed(self, tenant: str, refs: Sequence[Ref], or_no_index: bool) -> set[Ref]:
         """Those of these records that the host keeps out of its search index.

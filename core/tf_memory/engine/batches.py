@@ -12,6 +12,10 @@ T = TypeVar("T")
 BATCH_ROWS = 200
 """Bulk work takes the write lock for this many keys at a time."""
 
+BATCH_ROWS_ALONE = 800
+"""For this many in a `LONG_JOB`, while nobody else has the file open."""
+LONG_JOB = 10_000
+
 BATCH_ROWS_BESIDE_HOST = 25
 """And for this many beside a host whose writes fail on that lock."""
 
@@ -27,17 +31,17 @@ class Batcher(Generic[T]):
     ) -> None:
         self._commit = commit
         self._batch_rows = batch_rows
-        self._most = 0
+        self._most = self._most_bytes = 0
         self._batch: list[T] = []
         self._rows = self._bytes = 0
 
     async def add(self, item: T, size: int = 0, rows: int = 1) -> None:
         """`size` and `rows` are the bytes and rows that the item adds to a commit."""
-        most = self._most
-        if self._rows + rows > most or self._bytes + size > PAGE_BYTES * most // BATCH_ROWS:
+        if self._rows + rows > self._most or self._bytes + size > self._most_bytes:
             await self.flush()
         if not self._batch:
             self._most = self._batch_rows()
+            self._most_bytes = min(PAGE_BYTES, PAGE_BYTES * self._most // BATCH_ROWS)
         self._batch.append(item)
         self._rows += rows
         self._bytes += size

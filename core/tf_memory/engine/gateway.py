@@ -26,7 +26,9 @@ from tf_memory.backends.sweeps import Delta
 from tf_memory.engine import operations
 from tf_memory.engine.batches import (
     BATCH_ROWS,
+    BATCH_ROWS_ALONE,
     BATCH_ROWS_BESIDE_HOST,
+    LONG_JOB,
     REQUESTS_AT_ONCE,
     Batcher,
     all_of,
@@ -368,11 +370,14 @@ class Gateway:
         """For `async with`: commits any number of steps."""
         return Batcher(partial(self.commit_each, wait=wait), self.batch_rows)
 
-    def batch_rows(self) -> int:
-        """How many keys the next commit of bulk work may take."""
-        backend = self._backend
-        at_risk = isinstance(backend, HostedBackend) and backend.is_at_risk(self.tenant)
-        return BATCH_ROWS_BESIDE_HOST if at_risk else BATCH_ROWS
+    def batch_rows(self, of: int = 0) -> int:
+        """How many keys the next commit of bulk work may take, `of` so many single keys in all."""
+        if isinstance(backend := self._backend, HostedBackend):
+            if backend.is_at_risk(self.tenant):
+                return BATCH_ROWS_BESIDE_HOST
+            if of >= LONG_JOB and backend.is_alone(self.tenant):
+                return BATCH_ROWS_ALONE
+        return BATCH_ROWS
 
     async def clean_up(self, expired: Sequence[Item], *, at_once: bool = False) -> None:
         """Remove expired rows that a read met, without making the read wait for a lock or fail.

@@ -318,6 +318,8 @@ def always_writing(operation: Operation[T]) -> Operation[T]:
 
 def together(steps: Sequence[Operation[T]]) -> Operation[list[T]]:
     """The steps in order as one operation: each sees those before it, and all apply or none."""
+    if len(steps) == 1:
+        return _alone(steps[0])
 
     def decide(rows: Rows, now: int) -> Decision[list[T]]:
         current = dict(rows)
@@ -341,3 +343,13 @@ def together(steps: Sequence[Operation[T]]) -> Operation[list[T]]:
         prefixes,
         {ref: flag for step in steps for ref, flag in step.unindexed.items()},
     )
+
+
+def _alone(step: Operation[T]) -> Operation[list[T]]:
+    """As `together`, without copying the rows of a step that has many."""
+
+    def decide(rows: Rows, now: int) -> Decision[list[T]]:
+        writes, result = step.decide(rows, now)
+        return writes, [result]
+
+    return step.deciding(decide)

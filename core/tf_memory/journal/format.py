@@ -12,7 +12,7 @@ import orjson
 from tf_memory.journal.links import CameFrom, Route, began_after
 from tf_memory.model.errors import CorruptError
 from tf_memory.model.exact import dump_exactly, read_cell
-from tf_memory.model.rows import Ref, Row, Space, scope_of, to_bytes, to_text
+from tf_memory.model.rows import Ref, Row, Rows, Space, scope_of, size_of, to_bytes, to_text
 from tf_memory.model.times import DAY, HOUR, SECOND, YEAR
 
 VALUES_KEPT_MS: Final = 7 * DAY
@@ -185,7 +185,7 @@ def read_change(row: Row) -> Change:
     try:
         document = orjson.loads(to_bytes(row.value))
         ref = Ref(scope_of(read_cell("workflow", document)), read_cell("key", document))
-        before, after = (_read_row(document.get(side)) for side in ("before", "after"))
+        before, after = _read_row(document.get("before")), _read_row(document.get("after"))
         flags = (
             "before" in document,
             document["confirmed"],
@@ -262,11 +262,8 @@ def changes_prefix(id: str) -> str:
 def digest_of(ref: Ref) -> str:
     """What a key's changes are indexed by. A hash, so that any key fits and ends clearly."""
     scope, key = ref
-    if isinstance(scope, str):
-        name = b"0 %d %b%b" % (len(workflow := to_bytes(scope)), workflow, to_bytes(key))
-    else:
-        name = b"1 0 " + to_bytes(key)
-    return hashlib.blake2b(name, digest_size=12).hexdigest()
+    name = f"0 {size_of(scope)} {scope}{key}" if isinstance(scope, str) else f"1 0 {key}"
+    return hashlib.blake2b(to_bytes(name), digest_size=12).hexdigest()
 
 
 def index_prefix(ref: Ref) -> str:
@@ -289,6 +286,29 @@ def change_rows(id: str, number: int, change: Change) -> dict[Ref, Row]:
     for ref in index_refs(id, change):
         rows[ref] = _new(Row, (place.key, None, None))
     return rows
+
+
+def plain_change_rows(id: str, first: int, before: Rows, after: Rows) -> dict[Ref, Row]:
+    """As `change_rows` for each key of `after`, where a change has its values and nothing more."""
+    rows, prefix, id = {}, changes_prefix(id), id.zfill(_ID_WIDTH)
+    for number, (ref, new) in enumerate(after.items(), first):
+        (scope, key), old, place = ref, before[ref], prefix + str(number).zfill(10)
+        document = {
+            "workflow": scope if isinstance(scope, str) else None,
+            "key": key,
+            "effect": effect_of(old, new),
+            "confirmed": True,
+            "before": old and _row_fields(old, False),
+            "after": new and _row_fields(new, False),
+        }
+        index = f"{INDEX}{digest_of(ref)}:{id}"
+        rows[_new(Ref, (_JOURNAL, place))] = _new(Row, (dump_exactly(document), None, None))
+        rows[_new(Ref, (_JOURNAL, index))] = _new(Row, (place, None, None))
+    return rows
+
+
+def effect_of(before: Row | None, after: Row | None) -> str:
+    return "deleted" if after is None else "created" if before is None else "changed"
 
 
 def entry_of(key: str) -> Ref | None:

@@ -68,8 +68,8 @@ class Journal:
         """What an entry did, key by key."""
         query = Query(Space.JOURNAL, format.changes_prefix(entry.id), limit=BATCH_ROWS)
         async for items in self._gateway.pages(query):
-            for item in items:
-                yield self._change(entry, item.row)
+            for change in _shown(self._gateway, entry, [item.row for item in items]):
+                yield change
 
     @checked
     async def of_key(
@@ -90,7 +90,7 @@ class Journal:
                 row = await self._gateway.read(Ref(Space.JOURNAL, to_text(index.value)))
                 if head and row:
                     entry = await reader.read(head)
-                    yield entry, replace(self._change(entry, row), ref=asked)
+                    yield entry, replace(_shown(self._gateway, entry, [row])[0], ref=asked)
 
     @checked
     async def later_write(self, entry: JournalEntry, change: Change) -> LaterWrite | None:
@@ -137,10 +137,21 @@ class Journal:
             if entry.actor == actor and not entry.undone_by and not entry.undoes:
                 yield entry
 
-    def _change(self, entry: JournalEntry, row: Row) -> Change:
-        with self._gateway.error_context():
-            change = format.read_change(row)
-        return change if entry.has_values(self._gateway.now()) else format.without_values(change)
+
+async def replacements(gateway: Gateway, entry: JournalEntry) -> AsyncIterator[Change]:
+    """The entry's changes that have a `before`. The backend passes over most of the others."""
+    query = Query(Space.JOURNAL, format.changes_prefix(entry.id), limit=BATCH_ROWS)
+    query = replace(query, mentions='"before":{')
+    async for items in gateway.pages(query):
+        for change in _shown(gateway, entry, [item.row for item in items]):
+            if change.before is not None:
+                yield change
+
+
+def _shown(gateway: Gateway, entry: JournalEntry, rows: list[Row]) -> list[Change]:
+    with gateway.error_context():
+        changes = list(map(format.read_change, rows))
+    return changes if entry.has_values(gateway.now()) else list(map(format.without_values, changes))
 
 
 class _EntryReader:

@@ -111,8 +111,11 @@ class Recorder:
                 written |= format.due_rows(entry)
             else:
                 entry = replace(begun, count=begun.count + len(writes))
-            if entry.detail is not Detail.COUNT:
-                for number, (ref, row) in enumerate(writes.items(), entry.count - len(writes)):
+            first = entry.count - len(writes)
+            if entry.detail is Detail.VALUES and not (self._unindexed or self.came_from):
+                written |= format.plain_change_rows(entry.id, first, rows, writes)
+            elif entry.detail is not Detail.COUNT:
+                for number, (ref, row) in enumerate(writes.items(), first):
                     change = self._change(ref, rows[ref], row)
                     written |= format.change_rows(entry.id, number, change)
             written[format.entry_ref(entry.id)] = format.entry_row(entry)
@@ -122,7 +125,7 @@ class Recorder:
         return Operation(refs, decide, operation.prefixes, operation.unindexed)
 
     def _change(self, ref: Ref, before: Row | None, after: Row | None) -> Change:
-        effect = "deleted" if after is None else "created" if before is None else "changed"
+        effect = format.effect_of(before, after)
         unindexed, came_from = ref in self._unindexed, self.came_from.get(ref)
         change = Change(ref, effect, before, after, unindexed=unindexed, came_from=came_from)
         return change if self._note.detail is Detail.VALUES else self.conceal(change)

@@ -40,8 +40,9 @@ def _spelled_out(document: dict[str, Any]) -> dict[str, Any]:
 
 def read_cell(name: str, document: Mapping[str, Any]) -> Any:
     """The reverse of `cell_fields`. Raises ValueError for damaged base64."""
-    encoded = document.get(f"{name}_base64")
-    if encoded is None:
-        return document.get(name)
+    if (cell := document.get(name)) is not None:
+        return cell
+    if (encoded := document.get(f"{name}_base64")) is None:
+        return None
     data = base64.b64decode(encoded, validate=True)
     return data if document.get(f"{name}_type") == "blob" else to_text(data)

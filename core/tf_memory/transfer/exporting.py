@@ -1,6 +1,7 @@
 """Export: live keys as JSON Lines, a page at a time."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from dataclasses import replace
 
 from tf_memory.api.browsing import Entry, State, View, query_of, shows
 from tf_memory.api.store import Store
@@ -12,6 +13,8 @@ from tf_memory.model.rows import Space
 from tf_memory.retention import Policy, statuses
 from tf_memory.transfer import line_batches
 from tf_memory.transfer.columns import Columns
+
+_PAGE_ROWS = 1000
 
 
 @checked
@@ -45,7 +48,7 @@ async def export_lines(
 async def _pages(tenant: Tenant, view: View, policy: Policy) -> AsyncIterator[bytes]:
     gateway, catalog = gateway_of(tenant), await tenant.catalog()
     now, retention = await gateway.synced_now(), None
-    async for page in gateway.pages(query_of(view, now)):
+    async for page in gateway.pages(replace(query_of(view, now), limit=_PAGE_ROWS)):
         items = [item for item in page if shows(view, item, now)]
         if view.scope is Space.RECORDS:
             entries = [Entry(tenant.name, *item) for item in items]

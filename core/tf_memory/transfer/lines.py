@@ -252,9 +252,9 @@ def _time(fields: dict[str, Any], name: str) -> int | None:
 
 def read_time(name: str, typed: object) -> int:
     if isinstance(typed, str):
-        if len(typed) == 24 and typed[10] == "T" and typed[-1] == "Z":
+        if len(typed) == 24 and typed[10] == "T" and typed[19::4] == ".Z":
             try:  # our own spelling, at a tenth of the cost
-                return to_ms(datetime.fromisoformat(typed))
+                return round(datetime.fromisoformat(typed).timestamp() * SECOND)
             except ValueError:
                 pass
         try:

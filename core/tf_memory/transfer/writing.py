@@ -1,6 +1,7 @@
 """Writing one tenant's part of a plan in short conditional batches, and reading it back."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from tf_memory.admin.bulk import Bulk, Outcomes
 from tf_memory.admin.entrance import Intent, compact_erased
@@ -65,7 +66,7 @@ class TenantWriter:
 
         async with (
             self._bulk.change(self._gateway, intent) as change,
-            Batcher(commit, self._gateway.batch_rows) as batches,
+            Batcher(commit, partial(self._gateway.batch_rows, comparison.tally.writes)) as batches,
         ):
             async for pairs in comparison.planned(effects):
                 for pair in [p for p in pairs if erased.get(p.ref) is None] if erased else pairs:

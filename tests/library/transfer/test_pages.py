@@ -2,6 +2,8 @@
 
 import json
 import random
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -18,7 +20,9 @@ from tests.library.transfer.support import (
     planned,
     put,
 )
-from tf_memory import InputError, Ref, Row, Space
+from tf_memory import InputError, Operator, Ref, Row, Space
+from tf_memory.engine import gateway
+from tf_memory.journal import format
 from tf_memory.model.catalog import Catalog
 from tf_memory.model.query import whole_item
 from tf_memory.model.times import to_datetime, to_iso
@@ -163,3 +167,38 @@ async def test_pages_of_source_and_target_need_not_line_up(store, other, tmp_pat
     await put(store, dict.fromkeys(gone))
     assert (await apply(await plan_copy(store, other), replace=True)).applied == len(gone)
     assert await keys(other) == await keys(store)
+
+
+def test_changes_that_are_recorded_together_are_recorded_as_one_by_one():
+    rows = [None, *AWKWARD.values(), None]
+    before, after = (
+        dict(zip(AWKWARD, rows, strict=False)),
+        dict(zip(AWKWARD, rows[2:], strict=True)),
+    )
+    expected = {}
+    for number, ref in enumerate(after, 5):
+        change = format.Change(
+            ref, format.effect_of(before[ref], after[ref]), before[ref], after[ref]
+        )
+        expected |= format.change_rows("id", number, change)
+    assert format.plain_change_rows("id", 5, before, after) == expected
+
+
+async def test_a_long_job_takes_long_batches_only_while_it_has_the_file_to_itself(
+    other, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(gateway, "LONG_JOB", 1000)
+    await put(other, {Ref("sync", "first"): Row("v", NOW)})
+    plan = await planned(other, b"".join(line(f"item:{n:04}") for n in range(1000)))
+    done = []
+    await apply(plan, progress=lambda rows, _: done.append(rows))
+    assert done == [800, 1000]
+
+    host = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1])"
+    host += "; print(db.execute('SELECT * FROM kv').fetchall(), flush=True); sys.stdin.read()"
+    command = [sys.executable, "-c", host, tmp_path / "other" / "acme.db"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline().strip() == b"[]"
+        done.clear()
+        await Operator(other).undo("acme", progress=lambda rows, _: done.append(rows))
+    assert done == [200, 400, 600, 800, 1000]

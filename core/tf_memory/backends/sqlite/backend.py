@@ -197,7 +197,8 @@ class SqliteBackend(HostedBackend):
             for space in EVERY_SPACE:
                 with _explained(file.path), file.whole_reads():
                     async for items in pages(
-                        lambda q: reader.run(partial(queries.scan, query=q)), Query(space)
+                        lambda q: reader.run(partial(queries.scan, query=q)),
+                        Query(space, limit=1000),
                     ):
                         yield items
         finally:
@@ -332,6 +333,10 @@ class SqliteBackend(HostedBackend):
     def is_at_risk(self, tenant: str) -> bool:
         file = self._pool.open.get(tenant)
         return file is not None and file.watch.is_at_risk()
+
+    def is_alone(self, tenant: str) -> bool:
+        file = self._pool.open.get(tenant)
+        return file is not None and file.is_alone()
 
     async def unindexed(self, tenant: str, refs: Sequence[Ref], or_no_index: bool) -> set[Ref]:
         found: set[Ref] = set()

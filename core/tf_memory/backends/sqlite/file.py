@@ -97,6 +97,9 @@ class TenantFile:
     def is_open_elsewhere(self) -> bool:
         return self._presence.is_open_elsewhere()
 
+    def is_alone(self) -> bool:
+        return not (self.watch.impatient or self._may_have_host() or self.is_open_elsewhere())
+
     def is_current(self) -> bool:
         """False once the file was removed or replaced, or has moved on from our snapshot."""
         return self._is_at(self._name) and not (self._access == _SNAPSHOT and self._wal.size())
