@@ -29,6 +29,7 @@ from tf_memory.model.times import HOUR, SECOND
 from tf_memory.past.intake import Intake, Writes
 from tf_memory.recording import access, catalogs, coverage, keys, places
 from tf_memory.recording.file import get
+from tf_memory.sealing.master_key import MasterKey
 
 KEEP_FOR: Final = timedelta(days=7)
 
@@ -95,6 +96,9 @@ class Recorder:
 
     History older than `keep` ages out. `every` is the shortest time between passes. A recording
     that is `temporary` goes with its store, so no link to it is left in the user's state folder.
+
+    An encrypted store's recording is encrypted with its master key. That of any other is with
+    `encrypt_with`, a master key or its source; one that was plain so far is encrypted first.
     """
 
     def __init__(
@@ -104,12 +108,14 @@ class Recorder:
         keep: timedelta = KEEP_FOR,
         every: timedelta | None = None,
         temporary: bool = False,
+        encrypt_with: str | MasterKey | None = None,
     ) -> None:
         if store.as_of is not None:
             raise InputError("The past cannot be recorded", "Give the live store.")
         if keep <= timedelta() or (every is not None and every <= timedelta()):
             raise InputError("A length of time must be more than zero", "Try 7d, or 1s.")
         self._store, self._gateway = store, gateway_to_all(store)
+        self._key = MasterKey(encrypt_with) if isinstance(encrypt_with, str) else encrypt_with
         self._recording = access.of_store(self._gateway)
         self.folder: Path = self._recording.folder
         """Where the recording is."""
