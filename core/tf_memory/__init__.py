@@ -205,13 +205,13 @@ def open(
         present = open(choice, read_only=True, clock=clock, timeout=timeout, master_key=key)
         return only_at(present, at)
     guarded = choice.read_only and not writable
+    options = Options(read_only or guarded, durable, timeout, has_key=key is not None)
     backend: Backend
     if is_backup(choice.location):
         from tf_memory.transfer.backup_store import BackupBackend
 
-        backend = BackupBackend(choice.location)
+        backend = BackupBackend(choice.location, options)
     else:
-        options = Options(read_only or guarded, durable, timeout, has_key=key is not None)
         backend = create_backend(choice.location, options)
         if guarded and not read_only:
             backend.frozen = (

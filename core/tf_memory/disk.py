@@ -50,3 +50,14 @@ def sync_folder(folder: Path) -> None:
             sync_fully(descriptor)
         finally:
             os.close(descriptor)
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """With a private one. After a crash it is the old or the new, whole."""
+    new = path.with_name(f".{path.name}.new")
+    with open(new, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(data)
+        file.flush()
+        sync_fully(file.fileno())
+    new.replace(path)
+    sync_folder(path.parent)

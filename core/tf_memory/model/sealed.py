@@ -3,6 +3,7 @@
 docs/formats.md describes both; changing either needs a new format version.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Final, Literal, Self, TypeAlias
 
@@ -68,12 +69,11 @@ def require_sealing(current: str, commits: str) -> None:
         raise SealingChangedError() if commits else no_key()
 
 
-def require_readable(version: object, *, has_key: bool) -> None:
-    """Refuse a store of a newer format, and an encrypted one if there is no key."""
-    if version not in ("1", str(FORMAT)):
-        raise NewerFormatError(version, FORMAT)
-    if version != "1" and not has_key:
-        raise no_key()
+def require_readable(notes: Mapping[str, str], *, has_key: bool) -> None:
+    """Refuse a database of a newer format, and an encrypted one if there is no key."""
+    if notes.get("format") != str(FORMAT if "encryption" in notes else 1):
+        raise NewerFormatError(notes.get("format"), FORMAT)
+    given_key(notes.get("encryption"), has_key=has_key)
 
 
 def given_key(text: str | None, *, has_key: bool) -> Encryption | None:

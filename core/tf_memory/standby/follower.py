@@ -25,6 +25,7 @@ from tf_memory.standby.admission import Losses
 from tf_memory.standby.record import Term, beat_seconds, new_follower, release
 from tf_memory.standby.rounds import Round, Session
 from tf_memory.transfer import routing
+from tf_memory.transfer.copying import require_as_encrypted
 
 _MISSED_BEATS = 5
 """After so many, a follower that stands by takes over."""
@@ -136,6 +137,7 @@ class Follower:
         await self.close()
 
     async def _own_standby(self) -> Standby | None:
+        await require_as_encrypted(self.source, self.target)
         if (standby := await self.target.standby()) is not None:
             self._require_ours(standby)
             if not standby.follower:

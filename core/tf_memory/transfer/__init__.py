@@ -15,7 +15,7 @@ from tf_memory.transfer.importing import plan_import
 from tf_memory.transfer.lines import entry_fields
 from tf_memory.transfer.moving import MovePlan, MoveStep, plan_move
 from tf_memory.transfer.plan import ConsentError, Plan, Step
-from tf_memory.transfer.restoring import plan_restore
+from tf_memory.transfer.restoring import is_encrypted_backup, plan_restore
 
 __all__ = [
     "Backup",
@@ -32,6 +32,7 @@ __all__ = [
     "compare",
     "entry_fields",
     "export_lines",
+    "is_encrypted_backup",
     "plan_copy",
     "plan_import",
     "plan_move",

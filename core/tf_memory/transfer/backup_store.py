@@ -13,16 +13,22 @@ from operator import methodcaller
 from pathlib import Path
 from typing import Self, TypeVar
 
+import msgspec
+
 from tf_memory.backends import forks
+from tf_memory.backends.protocol import Options
 from tf_memory.backends.sqlite import matching, writes
 from tf_memory.backends.sqlite.frozen import FrozenBackend
+from tf_memory.disk import replace_file
 from tf_memory.hosts.medea import TRYOUTS
 from tf_memory.model.catalog import Catalog
-from tf_memory.model.errors import StorageError
+from tf_memory.model.errors import ReadOnlyError, StorageError
 from tf_memory.model.rows import Ref
+from tf_memory.model.sealed import Encryption, no_key
+from tf_memory.transfer.files import explained
 from tf_memory.transfer.lines import Title
-from tf_memory.transfer.manifest import Saved, Unread
-from tf_memory.transfer.restoring import history_refs, read_manifest, read_tenant
+from tf_memory.transfer.manifest import NAME, Manifest, Saved, Unread, encode
+from tf_memory.transfer.restoring import NO_KEY_OF_BACKUP, history_refs, read_manifest, read_tenant
 
 T = TypeVar("T")
 
@@ -59,15 +65,16 @@ class _Loaded:
 class BackupBackend(FrozenBackend):
     frozen = "It is a backup. To change its keys, restore it into a store."
 
-    def __init__(self, location: str) -> None:
-        self.location = location
+    def __init__(self, location: str, options: Options) -> None:
+        self.location, self._options = location, options
+        self.rotates_when_frozen = not options.read_only
         self._folder = Path(location).expanduser().absolute()
         self._listed: dict[str, Saved | Unread] | None = None
         self._loads: dict[Saved, asyncio.Task[_Loaded]] = {}
         self._empty = _Loaded()
 
     def for_another_loop(self) -> Self:
-        return type(self)(str(self._folder))
+        return type(self)(str(self._folder), self._options)
 
     async def exists(self) -> bool:
         await self._tenants()
@@ -94,15 +101,36 @@ class BackupBackend(FrozenBackend):
     async def unindexed(self, tenant: str, refs: Sequence[Ref], or_no_index: bool) -> set[Ref]:
         return (await self._loaded(tenant)).unindexed.intersection(refs)
 
+    async def encryption(self, tenant: str) -> Encryption | None:
+        return (await self._manifest()).encryption
+
+    async def swap_encryption(
+        self, tenant: str, seen: Encryption | None, new: Encryption | None
+    ) -> bool:
+        """Only its master key can change."""
+        if seen is None or new is None or new.state != seen.state:
+            raise ReadOnlyError("A backup's values are never changed", "Make another backup.")
+        if swapped := (listed := await self._manifest()).encryption == seen:
+            data = encode(msgspec.structs.replace(listed, encryption=new))
+            with explained(self._folder):
+                await asyncio.to_thread(replace_file, self._folder / NAME, data)
+        return swapped
+
     async def close(self) -> None:
         loads, self._loads = self._loads.values(), {}
         for load in loads:
             load.cancel()
         await asyncio.gather(*loads, return_exceptions=True)
 
+    async def _manifest(self) -> Manifest:
+        manifest = await asyncio.to_thread(read_manifest, self._folder)
+        if manifest.encryption is not None and not self._options.has_key:
+            raise no_key(NO_KEY_OF_BACKUP)
+        return manifest
+
     async def _tenants(self) -> dict[str, Saved | Unread]:
         if self._listed is None:
-            manifest = await asyncio.to_thread(read_manifest, self._folder)
+            manifest = await self._manifest()
             self._listed = {each.tenant: each for each in manifest.tenants + manifest.unread}
         return self._listed
 

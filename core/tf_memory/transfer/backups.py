@@ -8,21 +8,28 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tf_memory.admin.bulk import Meter, Progress
 from tf_memory.api.store import Store
 from tf_memory.api.tenant import gateway_of
-from tf_memory.disk import sync_fully
+from tf_memory.disk import sync_folder, sync_fully
 from tf_memory.journal import ageing, format
 from tf_memory.model.arguments import checked
 from tf_memory.model.errors import InputError, StoreError, quoted
 from tf_memory.model.exact import cell_fields
+from tf_memory.model.rows import Row
+from tf_memory.model.sealed import Encryption
 from tf_memory.model.times import to_iso
+from tf_memory.sealing.master_key import MasterKey
 from tf_memory.transfer import line_batches, lines, manifest, routing
 from tf_memory.transfer.columns import Columns, without_history
 from tf_memory.transfer.files import explained
 from tf_memory.transfer.manifest import Saved, Unread
-from tf_memory.transfer.restoring import read_manifest, read_tenant
+from tf_memory.transfer.restoring import Ciphers, ciphers_of, read_manifest, read_tenant
+
+if TYPE_CHECKING:
+    from tf_memory.sealing.cipher import Cipher
 
 
 @dataclass(slots=True)
@@ -35,6 +42,7 @@ class Backup:
     bytes: int = 0
     failures: list[StoreError] = field(default_factory=list)
     """Tenants that could not be read, and are not in the backup."""
+    encrypted: bool = False
 
     @property
     def keys(self) -> int:
@@ -56,28 +64,40 @@ async def backup(
     folder: str | os.PathLike[str],
     *,
     tenant: str | None = None,
+    encrypt_with: str | MasterKey | None = None,
     progress: Progress | None = None,
 ) -> Backup:
     """Save every tenant, or one, in a folder that is new or empty. See `Backup.complete`.
 
+    It is encrypted with the master key `encrypt_with`, else with the store's if that has one.
     Raises InputError for a folder that is in use, and the first tenant's error if none can be
     read. Whatever it raises, it takes its files away again.
     """
     store.choice.require_certain()
     await store.require_exists()
     names = routing.choose(await store.tenants(), tenant, store.location)
+    master = MasterKey(encrypt_with) if isinstance(encrypt_with, str) else encrypt_with
+    master = master or store.present.master_key
+    record = await master.new_record("encrypted") if master else None
     output = _Folder(folder)
     try:
         with explained(output.path):
             output.claim()
-            return await _fill(store, names, output, progress)
+            return await _fill(
+                store, names, output, await ciphers_of(record, master), record, progress
+            )
     except BaseException:
         output.remove()
         raise
 
 
 async def _fill(
-    store: Store, names: list[str], output: "_Folder", progress: Progress | None
+    store: Store,
+    names: list[str],
+    output: "_Folder",
+    ciphers: Ciphers,
+    record: Encryption | None,
+    progress: Progress | None,
 ) -> Backup:
     result, meter, started = Backup(output.path), Meter(progress), to_iso(store.now())
     saved: list[Saved] = []
@@ -87,7 +107,7 @@ async def _fill(
         files = f"{stem}.jsonl", f"{stem}.journal.jsonl"
         keys, journal = map(output.create, files)
         try:
-            saved.append(await _save(store, name, keys, journal, meter))
+            saved.append(await _save(store, name, keys, journal, ciphers(name), meter))
         except StoreError as error:
             output.discard(files)
             result.failures.append(error.at(name))
@@ -95,31 +115,41 @@ async def _fill(
             unread.append(Unread(manifest.encoded_name(name), problem))
     if unread and not saved:
         raise result.failures[0]
-    output.unfinished.write(manifest.encode(started, store.absolute_location, saved, unread))
+    listing = manifest.new(started, store.absolute_location, saved, unread, record)
+    output.unfinished.write(manifest.encode(listing))
     await asyncio.to_thread(output.unfinished.finish)
 
     meter = Meter(progress, sum(each.keys.rows + each.journal.rows for each in saved))
     for each in (await asyncio.to_thread(read_manifest, output.path, manifest.UNFINISHED)).tenants:
-        async for _, batch in read_tenant(output.path, each):
+        async for _, batch in read_tenant(output.path, each, ciphers(each.tenant)):
             meter.advance(len(batch.columns.keys))
         result.tenants[each.tenant] = each.keys.rows
         result.bytes += each.keys.bytes + each.journal.bytes
     output.publish()
+    result.encrypted = record is not None
     return result
 
 
-async def _save(store: Store, name: str, keys: "_File", journal: "_File", meter: Meter) -> Saved:
+async def _save(
+    store: Store, name: str, keys: "_File", journal: "_File", cipher: "Cipher | None", meter: Meter
+) -> Saved:
     gateway = gateway_of(store.tenant(name))
     aged, catalog = await ageing.past_their_values(gateway), await gateway.catalog()
     async with contextlib.aclosing(gateway.dump()) as pages:
         async for items, unindexed in pages:
             rows, history = without_history(items)
             columns = Columns.of_items(rows, unindexed)
+            if cipher is not None:
+                columns = columns._replace(
+                    values=list(map(cipher.seal, columns.refs(), columns.values))
+                )
             keys.write(line_batches.encode(name, columns, catalog), len(rows))
             for ref, row, _ in history:
                 if not ref.key.startswith(format.LOCAL):
                     if ref.key.startswith(format.CHANGES) and format.entry_of(ref.key) in aged:
                         row = format.change_row(format.without_values(format.read_change(row)))
+                    if cipher is not None:
+                        row = Row(cipher.seal(ref, row.value))
                     fields = cell_fields("key", ref.key) | cell_fields("value", row.value)
                     journal.write(lines.encode(fields | lines.limit_mark(ref, row)))
             meter.advance(len(items))
@@ -183,11 +213,11 @@ class _Folder:
 
     def publish(self) -> None:
         """The files are on disk before the manifest's name says that they are."""
-        _sync(self.path)
+        sync_folder(self.path)
         (self.path / manifest.UNFINISHED).rename(self.path / manifest.NAME)
         self._files[manifest.NAME] = self._files.pop(manifest.UNFINISHED)
         for folder in (self.path, *(made.parent for made in self._folders)):
-            _sync(folder)
+            sync_folder(folder)
 
     def discard(self, names: Iterable[str]) -> None:
         for name in names:
@@ -200,12 +230,3 @@ class _Folder:
         with contextlib.suppress(OSError):
             for folder in reversed(self._folders):
                 folder.rmdir()
-
-
-def _sync(folder: Path) -> None:
-    if os.name == "posix":  # Windows cannot open a folder
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            sync_fully(descriptor)
-        finally:
-            os.close(descriptor)

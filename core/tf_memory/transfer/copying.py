@@ -3,10 +3,11 @@
 import contextlib
 
 from tf_memory.admin.bulk import Meter, Progress
-from tf_memory.api.store import Store
+from tf_memory.api.store import Store, gateway_to_all
 from tf_memory.api.tenant import Tenant, gateway_of
 from tf_memory.model.arguments import checked
-from tf_memory.model.errors import InputError, StoreError, quoted
+from tf_memory.model.errors import InputError, MasterKeyError, StoreError, quoted
+from tf_memory.model.sealed import takes_only_sealed
 from tf_memory.transfer import routing
 from tf_memory.transfer.columns import Columns, without_history
 from tf_memory.transfer.lines import Title
@@ -32,11 +33,13 @@ async def plan_copy(
 
     Apply the plan with an operator of the target. It removes only keys that an earlier copy
     brought and the source no longer has, erases what the source has erased, and reads all back.
-    Raises NotFoundError for a missing source or tenant, and InputError for an impossible target.
+    Raises NotFoundError for a missing source or tenant, InputError for an impossible target, and
+    MasterKeyError for a plain one if the source is encrypted.
     """
     source.choice.require_certain()
     await source.require_exists()
     await target.exists()  # a server that cannot be reached fails now, not after the long read
+    await require_as_encrypted(source, target)
     names = routing.choose(await source.tenants(), tenant, source.location)
     routes = await routing.route(target, names, into)
     for name, destination in routes.items():
@@ -53,6 +56,23 @@ async def plan_copy(
             staging.failures.append(error.at(name))
             del routes[name]
     return await make_plan(target, Job.COPY, staging, routes, progress)
+
+
+async def require_as_encrypted(source: Store, target: Store) -> None:
+    """The target of a copy is encrypted if its source is. A new one will be, given a key."""
+    if source.present.master_key is None:
+        return
+    if source.as_of is None and await gateway_to_all(source).encryption() is None:
+        return  # the key is that of its recording
+    if target.master_key is not None:
+        record = await gateway_to_all(target).encryption()
+        if takes_only_sealed(record) or not (record or await target.tenants()):
+            return
+    raise MasterKeyError(
+        f"{source.location} is encrypted, and {target.location} would hold its values in plain",
+        "Open the target with master_key=, and encrypt it first if it has keys already.",
+        argument="master_key=",
+    )
 
 
 async def _same(one: Tenant, other: Tenant) -> bool:

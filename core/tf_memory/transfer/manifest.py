@@ -8,8 +8,10 @@ from urllib.parse import quote, unquote_to_bytes
 import msgspec
 
 from tf_memory.backends import backup_folder
+from tf_memory.model import sealed
 from tf_memory.model.errors import CorruptError, NewerFormatError, StorageError
 from tf_memory.model.rows import to_bytes, to_text
+from tf_memory.model.sealed import Encryption
 
 FORMAT: Final = 1
 NAME: Final = backup_folder.MANIFEST
@@ -53,16 +55,20 @@ class Unread(Named, frozen=True):
 class _Heading(msgspec.Struct, frozen=True):
     kind: str
     format: int
+    encryption: object = None
 
 
-class Manifest(_Heading, frozen=True):
+class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
+    kind: str
+    format: int
     created_at: str
     source: str
     complete: bool
     tenants: list[Saved]
     unread: list[Unread]
-    sha256: str = ""
+    sha256: str
     """Of this document in compact form, with this field empty."""
+    encryption: Encryption | None = None
 
 
 def encoded_name(tenant: str) -> str:
@@ -74,11 +80,21 @@ def file_stem(number: int, tenant: str) -> str:
     return f"{number:04d}-{re.sub(r'[^0-9A-Za-z-]', '_', tenant[:_SLUG_LENGTH])}"
 
 
-def encode(created_at: str, source: str, tenants: list[Saved], unread: list[Unread]) -> bytes:
+def new(
+    created_at: str,
+    source: str,
+    tenants: list[Saved],
+    unread: list[Unread],
+    encryption: Encryption | None,
+) -> Manifest:
     source = to_bytes(source).decode(errors="replace")
-    manifest = Manifest(_KIND, FORMAT, created_at, source, not unread, tenants, unread)
-    sealed = msgspec.structs.replace(manifest, sha256=_checksum(manifest))
-    return msgspec.json.format(msgspec.json.encode(sealed)) + b"\n"
+    version = FORMAT if encryption is None else sealed.FORMAT
+    return Manifest(_KIND, version, created_at, source, not unread, tenants, unread, "", encryption)
+
+
+def encode(manifest: Manifest) -> bytes:
+    summed = msgspec.structs.replace(manifest, sha256=_checksum(manifest))
+    return msgspec.json.format(msgspec.json.encode(summed)) + b"\n"
 
 
 def decode(data: bytes, folder: object) -> Manifest:
@@ -86,8 +102,8 @@ def decode(data: bytes, folder: object) -> Manifest:
         heading = msgspec.json.decode(data, type=_Heading)
         if heading.kind != _KIND:
             raise ValueError("it is not one of tf-memory's")
-        if heading.format > FORMAT:
-            raise NewerFormatError(heading.format, FORMAT)
+        if heading.format > (FORMAT if heading.encryption is None else sealed.FORMAT):
+            raise NewerFormatError(heading.format, sealed.FORMAT)
         manifest = msgspec.json.decode(data, type=Manifest)
         if manifest.sha256 != _checksum(manifest):
             raise ValueError("it does not match its checksum")

@@ -6,14 +6,18 @@ import hashlib
 import io
 import os
 import stat
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Final, TypeAlias
 
 from tf_memory.admin.bulk import Meter, Progress
 from tf_memory.api.store import Store
 from tf_memory.model.arguments import checked
-from tf_memory.model.errors import CorruptError, InputError, NotFoundError
+from tf_memory.model.errors import CorruptError, InputError, NotFoundError, quoted
 from tf_memory.model.rows import Ref, Space
+from tf_memory.model.sealed import Encryption, no_key
+from tf_memory.sealing.master_key import MasterKey
 from tf_memory.transfer import manifest, routing
 from tf_memory.transfer.columns import Columns
 from tf_memory.transfer.files import explained, read_lines
@@ -21,6 +25,14 @@ from tf_memory.transfer.line_batches import Batch
 from tf_memory.transfer.manifest import Manifest, Saved
 from tf_memory.transfer.plan import Job, Plan, make_plan
 from tf_memory.transfer.staging import Staging
+
+if TYPE_CHECKING:
+    from tf_memory.sealing.cipher import Cipher
+
+Ciphers: TypeAlias = "Callable[[str], Cipher | None]"
+"""Gives that of a tenant of a backup; None if the backup is plain."""
+
+NO_KEY_OF_BACKUP: Final = "The backup is encrypted, and no master key was given"
 
 
 @checked
@@ -30,17 +42,21 @@ async def plan_restore(
     *,
     tenant: str | None = None,
     into: str | None = None,
+    master_key: str | MasterKey | None = None,
     progress: Progress | None = None,
 ) -> Plan:
     """Take every tenant of a backup, or one `tenant`, which may go `into` another name.
 
     The plan makes the keys of those tenants exactly the backup's, so it removes newer ones.
+    `master_key` opens an encrypted backup, and is by default the store's.
     Raises NotFoundError if there is no such backup or tenant, and CorruptError if it is damaged.
     Raises InputError if it would replace or remove keys in a store that nobody named, and that
     is not the one which was saved.
     """
     path = Path(folder).expanduser()  # noqa: ASYNC240 - reads no disk
     contents = await asyncio.to_thread(read_manifest, path)
+    master = MasterKey(master_key) if isinstance(master_key, str) else master_key
+    ciphers = await ciphers_of(contents.encryption, master or store.master_key)
     saved = {each.tenant: each for each in contents.tenants}
     unread = {each.tenant: each for each in contents.unread}
     names = routing.choose([*saved, *unread], tenant, f"the backup in {path}")
@@ -50,7 +66,9 @@ async def plan_restore(
     meter = Meter(progress, sum(each.keys.rows + each.journal.rows for each in chosen))
     for each in chosen:
         staged = staging.tenants[each.tenant]
-        async for is_history, (_, columns, _, titles) in read_tenant(path, each):
+        async for is_history, (_, columns, _, titles) in read_tenant(
+            path, each, ciphers(each.tenant)
+        ):
             if is_history:
                 for ref, row in zip(history_refs(columns), columns.rows(), strict=True):
                     staged.add_history(ref, row)
@@ -75,6 +93,20 @@ async def plan_restore(
     return plan
 
 
+@checked
+def is_encrypted_backup(folder: str | os.PathLike[str]) -> bool:
+    """It reads the backup's manifest, and raises as `plan_restore` does if there is none."""
+    return read_manifest(Path(folder).expanduser()).encryption is not None
+
+
+async def ciphers_of(record: Encryption | None, master: MasterKey | None) -> Ciphers:
+    if record is None:
+        return lambda tenant: None
+    if master is None:
+        raise no_key(NO_KEY_OF_BACKUP)
+    return partial((await master.unlock(record, "the backup")).cipher, record)
+
+
 def _is_source(store: Store, source: str) -> bool:
     """An older backup may give a relative path, and from where is not known."""
     with contextlib.suppress(OSError, ValueError):
@@ -96,10 +128,12 @@ def read_manifest(folder: Path, name: str = manifest.NAME) -> Manifest:
     raise NotFoundError(f"There is no backup in {folder}", f"Give the folder that has the {name}.")
 
 
-async def read_tenant(folder: Path, saved: Saved) -> AsyncIterator[tuple[bool, Batch]]:
+async def read_tenant(
+    folder: Path, saved: Saved, cipher: "Cipher | None" = None
+) -> AsyncIterator[tuple[bool, Batch]]:
     """The keys, then the journal, each batch with whether it is the journal's.
 
-    CorruptError unless both are as the manifest says.
+    CorruptError unless both are as the manifest says, and every value opens with the `cipher`.
     """
     for listed in (saved.keys, saved.journal):
         with explained(folder / listed.name), _open(folder, listed.name) as file:
@@ -109,7 +143,11 @@ async def read_tenant(folder: Path, saved: Saved) -> AsyncIterator[tuple[bool, B
                 text = io.TextIOWrapper(file, "utf-8", "surrogateescape")
                 async for batch in read_lines(text, listed.name):
                     count += len(batch.columns.keys)
-                    yield listed is saved.journal, batch
+                    is_history = listed is saved.journal
+                    yield (
+                        is_history,
+                        batch if cipher is None else _opened(batch, cipher, is_history),
+                    )
             except InputError as error:
                 raise manifest.damaged(folder, error.problem) from None
         if count != listed.rows:
@@ -119,6 +157,16 @@ async def read_tenant(folder: Path, saved: Saved) -> AsyncIterator[tuple[bool, B
 def history_refs(columns: Columns) -> list[Ref]:
     """The journal's lines look like those of records."""
     return [Ref(Space.JOURNAL, key) for key in columns.keys]
+
+
+def _opened(batch: Batch, cipher: "Cipher", is_history: bool) -> Batch:
+    columns, values = batch.columns, []
+    refs = history_refs(columns) if is_history else columns.refs()
+    for ref, value in zip(refs, columns.values, strict=True):
+        if (opened := cipher.open(ref, value)) is None:
+            raise InputError(f"the value of {quoted(ref.key)} was changed or moved")
+        values.append(opened)
+    return batch._replace(columns=columns._replace(values=values))
 
 
 def _open(folder: Path, name: str) -> io.BufferedReader:

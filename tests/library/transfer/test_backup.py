@@ -241,7 +241,9 @@ def reseal(**changes):
         old = manifest.decode((folder / "manifest.json").read_bytes(), folder)
         file = msgspec.structs.replace(old.tenants[-1].keys, **changes)
         tenants = [old.tenants[0], msgspec.structs.replace(old.tenants[-1], keys=file)]
-        (folder / "manifest.json").write_bytes(manifest.encode("", "", tenants, []))
+        (folder / "manifest.json").write_bytes(
+            manifest.encode(manifest.new("", "", tenants, [], None))
+        )
 
     return damage
 

@@ -72,6 +72,6 @@ async def _check_format(conn: Connection) -> bool:
             f"This role may not use the schema {quoted(name)}, which holds the store",
             "Grant it USAGE on that schema.",
         )
-    notes = await conn.fetch("SELECT value FROM tfm_meta WHERE key = 'format'")
-    require_readable(notes[0][0] if notes else None, has_key=conn.has_key)
+    notes = await conn.fetch("SELECT key, value FROM tfm_meta")
+    require_readable({note[0]: note[1] for note in notes}, has_key=conn.has_key)
     return True

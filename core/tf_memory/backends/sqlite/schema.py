@@ -39,8 +39,7 @@ def quoted_name(name: str) -> str:
 
 def check(db: sqlite3.Connection, *, has_key: bool) -> None:
     """Refuse a file that this release could misread."""
-    found = notes(db, table_names(db)).get("format", str(FORMAT))
-    sealed.require_readable(found, has_key=has_key)
+    sealed.require_readable({"format": str(FORMAT)} | notes(db, table_names(db)), has_key=has_key)
     (encoding,) = db.execute("PRAGMA encoding").fetchone()
     if encoding != "UTF-8":
         raise StorageError(

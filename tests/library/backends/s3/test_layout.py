@@ -146,7 +146,7 @@ async def test_a_newer_store_is_refused(store, memory, bucket):
 
 
 async def test_a_newer_object_is_refused(store, bucket):
-    bucket[RECORD] = b"tf-memory 2 anything"
+    bucket[RECORD] = b"tf-memory 3 anything"
     with pytest.raises(tf_memory.NewerFormatError):
         await store.tenant("acme").storage.set("k", "1")
 
