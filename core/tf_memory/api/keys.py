@@ -45,7 +45,10 @@ class Keys:
         row = await self._gateway.read(ref)
         if row is None or (row.expires_at is not None and await self._has_expired(ref, row)):
             return default
-        return self._convert(ref, values.load_json, row.value, into)
+        try:  # as `_convert`, which would add a twentieth to a read
+            return values.load_json(row.value, into)
+        except StoreError as error:
+            raise error.at(self._gateway.tenant, ref) from None
 
     def transaction(self) -> Transaction:
         """For `async with`: several keys change together, or ConflictError is raised."""

@@ -17,7 +17,7 @@ from tf_memory.model import values
 from tf_memory.model.arguments import conform
 from tf_memory.model.checks import check_key_count
 from tf_memory.model.counters import Number, to_number
-from tf_memory.model.errors import InputError
+from tf_memory.model.errors import InputError, StoreError
 from tf_memory.model.globs import Glob
 from tf_memory.model.query import Item, Query
 from tf_memory.model.rows import Ref, Row, to_text, unless_expired
@@ -326,7 +326,10 @@ class WorkflowMemory(Keys):
         ref = self._ref(key)
         if type(if_absent) is not bool:
             if_absent = self._convert(ref, conform, if_absent, bool, "if_absent")
-        return operations.put(ref, self._convert(ref, encode, value), ttl, if_absent=if_absent)
+        try:
+            return operations.put(ref, encode(value), ttl, if_absent=if_absent)
+        except StoreError as error:
+            raise error.at(self._gateway.tenant, ref) from None
 
     def __repr__(self) -> str:
         return f"<WorkflowMemory {self.id!r} of tenant {self._gateway.tenant!r}>"

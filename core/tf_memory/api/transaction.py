@@ -17,7 +17,7 @@ from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.operations import Operation
 from tf_memory.model import values
 from tf_memory.model.checks import check_key, check_key_count
-from tf_memory.model.counters import Number, add_within, to_number
+from tf_memory.model.counters import Number, add, to_number
 from tf_memory.model.errors import (
     OUTAGES,
     ClosedError,
@@ -98,7 +98,7 @@ class Transaction:
         if ref in self._adding:
             with self._gateway.error_context(ref):
                 for by, limit in self._adding[ref]:
-                    text = add_within("0" if text is None else text, by, limit)
+                    text = add("0" if text is None else text, by, limit)
             self._note(ref, text)
         return text
 

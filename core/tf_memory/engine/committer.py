@@ -8,15 +8,17 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from tf_memory import log
 from tf_memory.backends.protocol import Backend, Commit, HostedBackend
 from tf_memory.engine.key_locks import KeyLock
 from tf_memory.engine.operations import Operation
+from tf_memory.hosts.triggerfish_search import AS_THEY_ARE, Unindexed
 from tf_memory.model.errors import (
     OUTAGES,
     BusyError,
@@ -40,55 +42,58 @@ _NEVER_CANCELLED: Any = SimpleNamespace(cancelled=lambda: False)
 _NOT_ABOUT_A_ROW = *OUTAGES, HostRunningError, MasterKeyError, StandbyError
 
 
+class Terms(NamedTuple):
+    """Only calls on the same terms share a commit."""
+
+    wait: bool = True
+    beside_host: bool = False
+    follower: str = ""
+
+
+_PLAIN = Terms()
+
+
 @dataclass(slots=True)
 class _Call:
     operation: Operation[Any]
-    wait: bool
-    beside_host: bool
-    follower: str
+    terms: Terms
     future: asyncio.Future[Any]
+    result: Any = None
+    """Or the error, when it was last decided."""
 
 
-class _Batch:
-    """Calls that share a commit, and what came of each when they were last decided."""
+def _as_commit(calls: list[_Call], clock: Clock) -> Commit:
+    first = calls[0]
+    refs, prefixes = first.operation.refs, first.operation.prefixes
+    if len(calls) > 1:
+        operations = [call.operation for call in calls]
+        refs = list({ref: None for operation in operations for ref in operation.refs})
+        prefixes = [prefix for each in operations if each.prefixes for prefix in each.prefixes]
+    decide = partial(_decide, calls, clock)
+    return Commit(refs, decide, prefixes, first.terms.wait, first.terms.follower)
 
-    def __init__(self, calls: list[_Call], clock: Clock) -> None:
-        self.calls = calls
-        self.results: list[Any] = []
-        self._clock = clock
 
-    def as_commit(self) -> Commit:
-        if len(self.calls) == 1:
-            refs, prefixes = self.calls[0].operation.refs, self.calls[0].operation.prefixes
-        else:
-            operations = [call.operation for call in self.calls]
-            refs = list({ref: None for operation in operations for ref in operation.refs})
-            prefixes = [prefix for operation in operations for prefix in operation.prefixes]
-        return Commit(refs, self._decide, prefixes, self.calls[0].wait, self.calls[0].follower)
+def _decide(calls: list[_Call], clock: Clock, rows: dict[Ref, Row | None]) -> Rows:
+    now = int(clock())
+    writes: dict[Ref, Row | None] = {}
+    for call in calls:
+        if not call.future.cancelled():
+            try:
+                written, call.result = call.operation.decide(rows, now)
+            except Exception as error:  # raised to the caller whose operation it is
+                call.result = error
+            else:
+                rows |= written
+                writes |= written
+    return writes
 
-    def answer(self, tenant: str) -> None:
-        for call, result in zip(self.calls, self.results, strict=True):
-            if isinstance(result, Exception):
-                _fail(tenant, [call], result)
-            elif not call.future.done():
-                call.future.set_result(result)
 
-    def _decide(self, rows: dict[Ref, Row | None]) -> Rows:
-        now = int(self._clock())
-        writes: dict[Ref, Row | None] = {}
-        results = self.results = []
-        for call in self.calls:
-            result = None
-            if not call.future.cancelled():
-                try:
-                    written, result = call.operation.decide(rows, now)
-                except Exception as error:  # raised to the caller whose operation it is
-                    result = error
-                else:
-                    rows.update(written)
-                    writes.update(written)
-            results.append(result)
-        return writes
+def _answer(tenant: str, calls: list[_Call]) -> None:
+    for call in calls:
+        if isinstance(call.result, Exception):
+            _fail(tenant, [call], call.result)
+        elif not call.future.done():
+            call.future.set_result(call.result)
 
 
 class Committer:
@@ -98,6 +103,7 @@ class Committer:
         self.backend = backend
         self.uses_server_time = clock is system_clock
         self.clock = backend.server_time if self.uses_server_time else clock
+        self._hosted = backend if isinstance(backend, HostedBackend) else None
         self.read_only = read_only
         self.chores: set[asyncio.Task[None]] = set()
         """Optional background work, which `finish` cancels."""
@@ -106,7 +112,10 @@ class Committer:
         """Tenants' rows of claims, each read after the monotonic time `claims_seen_since`."""
         self.claims_seen_since = 0.0
         self._lanes: dict[Hashable, deque[_Call]] = {}
+        self._lingering: set[Hashable] = set()
+        """Lanes whose commits are all done, kept for one more turn of the loop."""
         self._drains: set[asyncio.Task[None]] = set()
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._alone_until = 0.0
         self._is_parents = False
 
@@ -114,17 +123,15 @@ class Committer:
         self,
         tenant: str,
         operation: Operation[T],
-        wait: bool = True,
-        beside_host: bool = False,
-        follower: str = "",
+        terms: Terms,
     ) -> asyncio.Future[T]:
         """Queue an operation. If the future is cancelled it is applied whole or not at all."""
         self.require_writable(tenant, operation.refs[0])
-        loop = asyncio.get_running_loop()
+        loop = self._loop = self._loop or asyncio.get_running_loop()
         # Without multi-key commits, only the calls on one key can share one.
         name = tenant if self.backend.atomic else (tenant, operation.refs[0])
-        future: asyncio.Future[T] = loop.create_future()
-        call = _Call(operation, wait, beside_host, follower, future)
+        future: asyncio.Future[T] = asyncio.Future(loop=loop)
+        call = _Call(operation, terms, future)
         lane = self._lanes.get(name)
         if lane is None:
             if time.monotonic() < self._alone_until and self._commit_in_place(tenant, call):
@@ -139,24 +146,23 @@ class Committer:
         """On any thread: each one's result or error. None if they must be submitted instead."""
         if tenant in self._lanes:  # or the threads could keep the lock from those that are queued
             return None
-        batch = _Batch(
-            [_Call(each, True, False, "", _NEVER_CANCELLED) for each in operations], self.clock
-        )
+        calls = [_Call(each, _PLAIN, _NEVER_CANCELLED) for each in operations]
         started = time.monotonic()
         try:
             self.require_writable(tenant)
-            done = self.backend.commit_from_thread(tenant, batch.as_commit())
+            done = self.backend.commit_from_thread(tenant, _as_commit(calls, self.clock))
         except StoreError:
             return None
         log.if_slow("commit", started, tenant, operations[0].refs[0].scope)
-        return batch.results if done else None
+        return [call.result for call in calls] if done else None
 
     @property
     def idle(self) -> bool:
         return not self._lanes
 
     def is_committing(self, tenant: str) -> bool:
-        return tenant in self._lanes
+        lane = self._lanes.get(tenant)
+        return lane is not None and (bool(lane) or tenant not in self._lingering)
 
     def require_writable(self, tenant: str, ref: Ref | None = None) -> None:
         """The guards that every commit passes before it is queued."""
@@ -193,18 +199,23 @@ class Committer:
                 behind, started = len(lane), time.monotonic()
                 failure = await self._commit(tenant, calls)
                 log.if_slow("commit", started, tenant, calls[0].operation.refs[0].scope)
-                if isinstance(failure, BusyError | UnreachableError) and calls[0].wait:
+                if isinstance(failure, BusyError | UnreachableError) and calls[0].terms.wait:
                     # Fail the queued calls too, or each would wait a full timeout in turn.
                     calls += [lane.popleft() for _ in range(behind)]
                     await self._give_up(tenant, calls, failure)
                 elif failure is not None:
                     _fail(tenant, calls, failure)
+                if not lane:  # its callers wake first, and their next writes need no new task
+                    self._lingering.add(name)
+                    await asyncio.sleep(0)
+                    self._lingering.remove(name)
         except BaseException:
             for call in (*calls, *lane):
                 call.future.cancel()
             raise
         finally:
             del self._lanes[name]
+            self._lingering.discard(name)
             self._drains.discard(asyncio.current_task())
 
     async def _give_up(self, tenant: str, calls: list[_Call], failure: StoreError) -> None:
@@ -213,7 +224,8 @@ class Committer:
             locked: set[Ref] = set()
             for call in calls:
                 if not call.future.done() and locked.isdisjoint(call.operation.refs):
-                    alone = await self._commit(tenant, [replace(call, wait=False)])
+                    call.terms = call.terms._replace(wait=False)
+                    alone = await self._commit(tenant, [call])
                     if isinstance(alone, BusyError):
                         locked.update(call.operation.refs)
                     elif alone is not None:
@@ -223,31 +235,28 @@ class Committer:
         _fail(tenant, calls, failure)
 
     def _commit_in_place(self, tenant: str, call: _Call) -> bool:
-        if self.backend.remote or call.follower:
+        if self.backend.remote or call.terms.follower:
             return False
-        batch = _Batch([call], self.clock)
+        calls = [call]
         try:
-            if not self.backend.commit_in_place(tenant, batch.as_commit()):
+            if not self.backend.commit_in_place(tenant, _as_commit(calls, self.clock)):
                 return False
         except Exception as error:
-            _fail(tenant, [call], error)
+            _fail(tenant, calls, error)
         else:
-            batch.answer(tenant)
+            _answer(tenant, calls)
         return True
 
     async def _commit(self, tenant: str, calls: list[_Call]) -> Exception | None:
         """Answer the calls, or give the error of those that are left unanswered."""
-        batch = _Batch(calls, self._time_of_commit)
+        commit = _as_commit(calls, self._time_of_commit)
         try:
-            if isinstance(self.backend, HostedBackend):
-                unindexed = dict(
-                    pair for call in calls for pair in call.operation.unindexed.items()
-                )
-                await self.backend.commit(
-                    tenant, batch.as_commit(), calls[0].beside_host, unindexed
+            if self._hosted is not None:
+                await self._hosted.commit(
+                    tenant, commit, calls[0].terms.beside_host, _unindexed(calls)
                 )
             else:
-                await self.backend.commit(tenant, batch.as_commit())
+                await self.backend.commit(tenant, commit)
         except _NOT_ABOUT_A_ROW as error:
             return error
         except StoreError as error:
@@ -263,19 +272,25 @@ class Committer:
         except Exception as error:  # a bug, or the caller's clock: no call may be left waiting
             return error
         else:
-            batch.answer(tenant)
+            _answer(tenant, calls)
         return None
 
 
 def _take(lane: deque[_Call], most_rows: int) -> list[_Call]:
-    calls = [first := lane.popleft()]
-    rows = len(first.operation.refs)
-    while lane and (call := lane[0]).wait == first.wait and call.beside_host == first.beside_host:
-        rows += len(call.operation.refs)
-        if rows > most_rows or call.follower != first.follower:
+    calls = [lane.popleft()]
+    terms, rows = calls[0].terms, len(calls[0].operation.refs)
+    while lane and (call := lane[0]).terms == terms:
+        if (rows := rows + len(call.operation.refs)) > most_rows:
             break
         calls.append(lane.popleft())
     return calls
+
+
+def _unindexed(calls: list[_Call]) -> Unindexed:
+    some = [
+        call.operation.unindexed for call in calls if call.operation.unindexed is not AS_THEY_ARE
+    ]
+    return {ref: flag for each in some for ref, flag in each.items()} if some else AS_THEY_ARE
 
 
 def _fail(tenant: str, calls: list[_Call], error: Exception) -> None:

@@ -34,7 +34,7 @@ from tf_memory.engine.batches import (
     all_of,
     chunks,
 )
-from tf_memory.engine.committer import Committer
+from tf_memory.engine.committer import Committer, Terms
 from tf_memory.engine.key_locks import KeyLock
 from tf_memory.engine.loops import Loops
 from tf_memory.engine.operations import Operation
@@ -77,6 +77,7 @@ class Gateway:
         self.as_of = loops.first_backend.as_of
         self.recording = loops.recording
         self._loops = loops
+        self._terms = Terms(beside_host=beside_host)
 
     @property
     def _committer(self) -> Committer:
@@ -180,7 +181,7 @@ class Gateway:
 
     async def commit_claims(self, operation: Operation[None]) -> None:
         """Never journaled."""
-        await self._committer.submit(self.tenant, operation, True, self.beside_host)
+        await self._committer.submit(self.tenant, operation, self._terms)
         self._committer.claims_seen_since = 0
 
     async def each(self, look: Callable[[T], Awaitable[U]], items: Iterable[T]) -> list[U]:
@@ -340,7 +341,7 @@ class Gateway:
 
     def commit(self, operation: Operation[T]) -> Awaitable[T]:
         try:
-            return self._loops.committer().submit(self.tenant, operation, True, self.beside_host)
+            return self._loops.committer().submit(self.tenant, operation, self._terms)
         except StoreError as error:
             raise error.at(self.tenant, operation.refs[0]) from None
 
@@ -353,13 +354,8 @@ class Gateway:
 
     async def commit_each(self, steps: Sequence[Operation[T]], *, wait: bool = True) -> list[T]:
         """One batch: in one commit where the backend can, else key by key."""
-        submit = partial(
-            self._committer.submit,
-            self.tenant,
-            wait=wait,
-            beside_host=self.beside_host,
-            follower=self.follower,
-        )
+        terms = Terms(wait, self.beside_host, self.follower)
+        submit = partial(self._committer.submit, self.tenant, terms=terms)
         if self.atomic:
             return await submit(operations.together(steps)) if steps else []
         return [

@@ -6,13 +6,15 @@ An operation may be decided more than once, and on another thread: it must have 
 from __future__ import annotations  # else each call evaluates those of its inner function
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from types import MappingProxyType
 from typing import Any, Final, Generic, TypeAlias, TypeVar
 
-from tf_memory.hosts.triggerfish_search import Unindexed
+from tf_memory.hosts.triggerfish_search import AS_THEY_ARE, Unindexed
 from tf_memory.model import counters, locks
 from tf_memory.model.checks import check_new_key, check_size
+from tf_memory.model.counters import Number
 from tf_memory.model.errors import (
     ConflictError,
     ExpiredError,
@@ -35,18 +37,29 @@ Decision: TypeAlias = tuple[Rows, T]
 
 NOTHING: Final[Rows] = MappingProxyType({})
 
+_new = tuple.__new__  # a third of the cost of calling a NamedTuple
+_SURELY_FITS = MAX_VALUE_BYTES // 4  # a character has four bytes at most
 
-@dataclass(slots=True)
+
 class Operation(Generic[T]):
     """One atomic change. It is decided with every row that it names, under the write lock."""
 
-    refs: Sequence[Ref]
-    """The rows that it reads or writes. Without multi-key commits it may write only the first."""
-    decide: Callable[[Rows, int], Decision[T]]
-    prefixes: Sequence[Ref] = ()
-    """Key prefixes whose first `PREFIX_ROWS` rows it reads as well."""
-    unindexed: Unindexed = field(default_factory=dict)
-    """Records that it puts back as they were: without their host's search rows, or with them."""
+    __slots__ = ("decide", "prefixes", "refs", "unindexed")
+
+    def __init__(
+        self,
+        refs: Sequence[Ref],
+        decide: Callable[[Rows, int], Decision[T]],
+        prefixes: Sequence[Ref] = (),
+        unindexed: Unindexed = AS_THEY_ARE,
+    ) -> None:
+        self.refs = refs
+        """The rows that it reads or writes. Without multi-key commits it writes only the first."""
+        self.decide = decide
+        self.prefixes = prefixes
+        """Key prefixes whose first `PREFIX_ROWS` rows it reads as well."""
+        self.unindexed = unindexed
+        """Records that it puts back as they were: without their host's search rows, or with."""
 
     def deciding(self, decide: Callable[[Rows, int], Decision[U]]) -> Operation[U]:
         """An operation on the same rows, for a function that wraps this one's."""
@@ -72,10 +85,13 @@ def next_row(ref: Ref, current: Row | None, text: str, expiry: Expiry, now: int)
     """The row that holds `text` in place of the live row `current`, within the limits."""
     if current is None:
         check_new_key(ref.key)
-    if len(text) > MAX_VALUE_BYTES // 4:  # a character has four bytes at most
+    if len(text) > _SURELY_FITS:
         check_size(ref, text)
-    expires_at = None if expiry is None else _next_expiry(ref, current, expiry, now)
-    return Row(text, now if isinstance(ref.scope, str) else None, expires_at)
+    if expiry is KEEP:
+        expires_at = None if current is None else current.expires_at
+    else:
+        expires_at = None if expiry is None else _next_expiry(ref, current, expiry, now)
+    return _new(Row, (text, now if isinstance(ref.scope, str) else None, expires_at))
 
 
 def _next_expiry(ref: Ref, current: Row | None, expiry: Expiry, now: int) -> int | None:
@@ -85,14 +101,18 @@ def _next_expiry(ref: Ref, current: Row | None, expiry: Expiry, now: int) -> int
 
 
 def put(ref: Ref, text: str, expiry: Expiry, *, if_absent: bool = False) -> Operation[Outcome]:
-    def decide(rows: Rows, now: int) -> Decision[Outcome]:
-        current = unless_expired(rows[ref], now)
-        row = next_row(ref, current, text, expiry, now)
-        if if_absent and current is not None:
-            return NOTHING, Outcome(current, current, False)
-        return {ref: row}, Outcome(current, row, True)
+    # No closure here and in `increment`: its cells set off the garbage collector in each batch.
+    return Operation((ref,), partial(_put, ref, text, expiry, if_absent))
 
-    return Operation((ref,), decide)
+
+def _put(
+    ref: Ref, text: str, expiry: Expiry, if_absent: bool, rows: Rows, now: int
+) -> Decision[Outcome]:
+    current = unless_expired(rows[ref], now)
+    row = next_row(ref, current, text, expiry, now)
+    if if_absent and current is not None:
+        return NOTHING, Outcome(current, current, False)
+    return {ref: row}, Outcome(current, row, True)
 
 
 def edit(ref: Ref, text: str, expiry: Expiry) -> Operation[Outcome]:
@@ -150,23 +170,23 @@ def _last_parts(text: str, separator: str, keep: int) -> str:
 
 
 def increment(
-    ref: Ref, by: counters.Number, ttl: Ttl | Extend | None, limit: counters.Number | None = None
+    ref: Ref, by: Number, ttl: Ttl | Extend | None, limit: Number | None = None
 ) -> Operation[Outcome]:
     """`ttl` applies only if this creates the key, unless it is an `Extend`."""
+    return Operation((ref,), partial(_increment, ref, by, ttl, limit))
 
-    def decide(rows: Rows, now: int) -> Decision[Outcome]:
-        current = unless_expired(rows[ref], now)
-        if current is None:
-            row = next_row(ref, None, counters.add_within("0", by, limit), ttl, now)
-        else:
-            later: Expiry = KEEP
-            if ttl is not None:
-                _next_expiry(ref, current, ttl, now)  # a bad TTL fails on every call, not just one
-                later = ttl if isinstance(parsed_expiry(ttl), Extend) else KEEP
-            row = next_row(ref, current, counters.add_within(current.value, by, limit), later, now)
-        return {ref: row}, Outcome(current, row, True)
 
-    return Operation((ref,), decide)
+def _increment(
+    ref: Ref, by: Number, ttl: Ttl | Extend | None, limit: Number | None, rows: Rows, now: int
+) -> Decision[Outcome]:
+    current = unless_expired(rows[ref], now)
+    expiry: Expiry = ttl if current is None else KEEP
+    if current is not None and ttl is not None:
+        _next_expiry(ref, current, ttl, now)  # a bad TTL fails on every call, not just one
+        expiry = ttl if isinstance(parsed_expiry(ttl), Extend) else KEEP
+    total = counters.add("0" if current is None else current.value, by, limit)
+    row = next_row(ref, current, total, expiry, now)
+    return {ref: row}, Outcome(current, row, True)
 
 
 def set_expiry(ref: Ref, expiry: Expiry) -> Operation[Outcome]:

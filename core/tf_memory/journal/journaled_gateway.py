@@ -25,9 +25,8 @@ class ApplicationGateway(Gateway):
         self._upkeep = upkeep
 
     def commit(self, operation: Operation[T]) -> Awaitable[T]:
-        if self._upkeep.is_resting(self.tenant):
-            return super().commit(operation)
-        return self._then_upkeep(super().commit(operation))
+        write = Gateway.commit(self, operation)  # super() would add a hundredth
+        return write if self._upkeep.is_resting(self.tenant) else self._then_upkeep(write)
 
     def only_commits(self) -> bool:
         return self._upkeep.is_resting(self.tenant)

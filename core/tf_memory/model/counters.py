@@ -33,8 +33,13 @@ def parse_number(text: str) -> int | Decimal:
     return int(typed) if typed.lstrip("+-").isdigit() else Decimal(typed)
 
 
-def add(stored: Cell, by: Number) -> str:
-    """The text of `stored + by`, with no digit rounded."""
+def add(stored: Cell, by: Number, limit: Number | None = None) -> str:
+    """The text of `stored + by`, with no digit rounded.
+
+    Raises LimitError for a sum above the limit. To subtract is always allowed.
+    """
+    if limit is not None:
+        return _within(limit, stored, by)
     found = _JSON_NUMBER.fullmatch(stored) if isinstance(stored, str) else None
     if found is None:
         opened(stored)
@@ -51,10 +56,9 @@ def add(stored: Cell, by: Number) -> str:
     return f"{total:f}"
 
 
-def add_within(stored: Cell, by: Number, limit: Number | None) -> str:
-    """As `add`, but raises LimitError for a sum above the limit. To subtract is always allowed."""
+def _within(limit: Number, stored: Cell, by: Number) -> str:
     total = add(stored, by)
-    if limit is not None and Decimal(total) > _amount(limit, "The limit cannot be") and by >= 0:
+    if Decimal(total) > _amount(limit, "The limit cannot be") and by >= 0:
         raise LimitError(
             f"Adding {by} would pass the limit of {limit}, so nothing was written",
             current=add(stored, 0),

@@ -37,6 +37,7 @@ from tf_memory.backends.sqlite import (
     standby,
     sweep,
 )
+from tf_memory.backends.sqlite.connection import EXACT_TEXT
 from tf_memory.backends.sqlite.faults import FAULTS, explain, replaced
 from tf_memory.backends.sqlite.file import TenantFile
 from tf_memory.backends.sqlite.layout import DEFAULT_TENANT, Layout
@@ -113,10 +114,14 @@ class SqliteBackend(HostedBackend):
             file = self._pool.open.get(tenant)
         if file is not None and file.trusted_until:
             try:
+                file.point.text_factory = str  # quicker
                 with this_thread.no_fork:
                     return queries.read(file.cursor, ref)
-            except sqlite3.Error:
-                pass  # the patient way below waits for a lock, or explains the fault
+            except sqlite3.Error:  # the way below waits for a lock, reads broken UTF-8, or explains
+                with this_thread.no_fork, contextlib.suppress(sqlite3.Error):
+                    file.cursor.execute("")  # or its last statement would keep a snapshot open
+            finally:
+                file.point.text_factory = EXACT_TEXT
         return await self._use(tenant, partial(_read_in_place, ref=ref), None)
 
     async def read_together(self, tenant: str, refs: Sequence[Ref]) -> dict[Ref, Row | None]:

@@ -28,6 +28,8 @@ from tf_memory.model.errors import UnsupportedError
 
 Inode: TypeAlias = tuple[int, int]
 
+EXACT_TEXT = methodcaller("decode", "utf-8", "surrogateescape")
+
 CREATING = forks.Lock()
 """Held to create or connect to a file: closing any descriptor drops all our locks on its file."""
 
@@ -53,7 +55,7 @@ class Connection(sqlite3.Connection):
                 "Close your own sqlite3 connections to it before the fork, or start the process"
                 " with multiprocessing's 'spawn'.",
             )
-        self.text_factory = methodcaller("decode", "utf-8", "surrogateescape")
+        self.text_factory = EXACT_TEXT
 
     def executescript(self, job: Any, /) -> Any:
         """aiosqlite has no call for "run this on your thread", but passes this argument on."""

@@ -143,9 +143,8 @@ class TenantFile:
     async def commit(self, commit: Commit, beside_host: bool, unindexed: Unindexed) -> None:
         if not self.writable:
             raise faults.read_only(self.path)
-        if beside_host:
-            self.watch.learn()
-        else:
+        self.watch.learn()
+        if self.watch.impatient and not beside_host:
             await self._refuse_beside_host()
         try:
             await self.writer.commit(commit, beside_host, unindexed)

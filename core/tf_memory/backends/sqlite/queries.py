@@ -4,8 +4,9 @@ import contextlib
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 from tf_memory.backends.sqlite.cells import (
     CELL,
@@ -21,10 +22,12 @@ from tf_memory.hosts.medea import EXPIRY_INDEX
 from tf_memory.model.query import NEVER, Count, Item, Order, Page, Query, decode_start
 from tf_memory.model.rows import Ref, Row, Scope, Space, size_of, to_text
 
+T = TypeVar("T")
+
 _UPDATED, _EXPIRES = time_column("updated_at"), time_column("expires_at")
 _SIZE = "length(CAST(value AS BLOB))"
-_READ_MEMORY = Statement(
-    f"SELECT value, {_UPDATED}, {_EXPIRES} FROM workflow_memory"
+_READ_MEMORY = Statement(  # sqlite3 makes a string of each column's name, each time
+    f"SELECT value v, {_UPDATED} u, {_EXPIRES} e FROM workflow_memory"
     f" WHERE workflow_id = {CELL} AND key = {CELL}"
 )
 _READ_PLAIN = {
@@ -55,8 +58,12 @@ def read(db: sqlite3.Connection | sqlite3.Cursor, ref: Ref) -> Row | None:
 
 def read_all(db: sqlite3.Connection, refs: Sequence[Ref]) -> dict[Ref, Row | None]:
     """Neighbours of one scope share a statement, which shortens the time under the lock."""
-    if len(refs) <= 2:
-        return {ref: read(db, ref) for ref in refs}
+    if len(refs) == 1:
+        return {refs[0]: read(db, refs[0])}
+    return _as_utf8(db, partial(_read_many, db, refs))
+
+
+def _read_many(db: sqlite3.Connection, refs: Sequence[Ref]) -> dict[Ref, Row | None]:
     rows: dict[Ref, Row | None] = dict.fromkeys(refs)
     keys_of: dict[Scope, list[str]] = defaultdict(list)
     for ref in refs:
@@ -153,7 +160,7 @@ def _cut_items(scope: Scope, cursor: sqlite3.Cursor) -> Iterator[Item]:
         yield Item(ref, Row(value, updated_at, expires_at), size or 0)
 
 
-def _as_utf8(db: sqlite3.Connection, read: Callable[[], Page]) -> Page:
+def _as_utf8(db: sqlite3.Connection, read: Callable[[], T]) -> T:
     """sqlite3's own decoding is quicker. It fails on broken UTF-8, which is then read again."""
     exact, db.text_factory = db.text_factory, str
     try:

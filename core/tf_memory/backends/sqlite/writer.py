@@ -22,11 +22,10 @@ from tf_memory.model.rows import Rows
 
 T = TypeVar("T")
 
-_PAGE_BYTES = 4096
-_PAGES_BETWEEN_HOPS = 250
 _WAL_BYTES = 16 * 2**20
 """Four times SQLite's default: a page that changes often is then copied back less often."""
 _WAL_KNOWN_SECONDS = 0.002
+"""After each stat, Linux gives the next write a fresh mtime, which a sync must then store too."""
 _STANDBY_WAL_BYTES = 2**18
 """A follower writes for months, if only to say that it is there."""
 _OVERGROWN_BYTES = 256 * 2**20
@@ -64,9 +63,9 @@ class Writer:
         self._in_wal = False
         self._syncs_under_lock: bool | None = None
         self._lost_race = False
-        self._pages_in_place = 0
+        self._wal_known_until = 0.0
+        self._checkpoint_due = False
         self._hops_owed = 1
-        self._wal_small_until = 0.0
 
     async def commit(self, commit: Commit, beside_host: bool, unindexed: Unindexed) -> None:
         worker = await self._in_turn()
@@ -88,23 +87,15 @@ class Writer:
             return False
         if len(commit.refs) > 1 or commit.prefixes or not isinstance(commit.refs[0].scope, str):
             return False
-        if self.turns.rest():
+        if self._needs_checkpoint() or self.turns.rest():
             return False
-        for row in self.turns.hold(writes.apply, worker.db, commit).values():
-            self._pages_in_place += 1 + (0 if row is None else len(row.value) // _PAGE_BYTES)
-        if self._pages_in_place >= _PAGES_BETWEEN_HOPS:
-            self._pages_in_place, self._hops_owed = 0, 2
+        self.turns.hold(writes.apply, worker.db, commit)
         return True
 
     def admits_threads(self, db: sqlite3.Connection | None = None) -> bool:
         """Whether a commit needs none of the care taken here. `db` is the asking thread's."""
         self._watch.learn(db)
-        if (now := time.monotonic()) >= self._wal_small_until:
-            if self._wal.size() > _WAL_BYTES:
-                self._hops_owed = 1  # for a checkpoint
-                return False
-            self._wal_small_until = now + _WAL_KNOWN_SECONDS
-        return self._in_wal and self._watch.impatient is None
+        return self._in_wal and self._watch.impatient is None and not self._needs_checkpoint()
 
     def prepare_for_threads(self, db: sqlite3.Connection) -> None:
         _before_any_write(db)
@@ -184,9 +175,18 @@ class Writer:
     def _finish(self, written: Rows, db: sqlite3.Connection) -> None:
         if written and self._durable and not self._syncs_under_lock:
             self._wal.sync()
-        with contextlib.suppress(*FAULTS):  # the commit stands, and the next one tries again
-            if written and self._in_wal and (size := self._wal.size()) > _WAL_BYTES:
-                self._checkpoint(db, overgrown=size > _OVERGROWN_BYTES)
+        try:
+            if written and self._in_wal and self._needs_checkpoint():
+                self._checkpoint_due, self._hops_owed = False, 2
+                self._checkpoint(db, overgrown=self._wal.size() > _OVERGROWN_BYTES)
+        except FAULTS:
+            pass  # the commit stands, and a later one tries again
+
+    def _needs_checkpoint(self) -> bool:
+        if (now := time.monotonic()) >= self._wal_known_until:
+            self._wal_known_until = now + _WAL_KNOWN_SECONDS
+            self._checkpoint_due = self._wal.size() > _WAL_BYTES
+        return self._checkpoint_due
 
     def _checkpoint(self, db: sqlite3.Connection, *, overgrown: bool) -> None:
         """Without the lock, writers that take turns can keep the WAL from ever starting anew."""

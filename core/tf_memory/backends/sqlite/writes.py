@@ -4,6 +4,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 from tf_memory.backends.protocol import Commit
@@ -41,6 +42,7 @@ _PUT = {
 }
 _DELETE = {space: f"DELETE FROM {table_of(space)} WHERE key = {CELL}" for space in _PUT}
 _ROWS_BETWEEN_CHECKS = 16
+_RECORDS, _SCOPE = Space.RECORDS, itemgetter(0)
 
 
 def apply(
@@ -75,7 +77,9 @@ def decide_and_write(
 ) -> Rows:
     """Within a transaction."""
     rows = queries.read_all(db, commit.refs)
-    indexes = [kind(db, rows, found) for kind in SEARCH_INDEXES if (found := kind.among(rows))]
+    indexes = []
+    if _RECORDS in map(_SCOPE, rows):
+        indexes = [kind(db, rows, found) for kind in SEARCH_INDEXES if (found := kind.among(rows))]
     for prefix in commit.prefixes:
         rows = _read_prefix(db, prefix) | rows
     writes = commit.decide(rows)

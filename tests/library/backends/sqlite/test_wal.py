@@ -31,6 +31,7 @@ IDLE_HOST = """
 @pytest.fixture(autouse=True)
 def _small_wal(monkeypatch):
     monkeypatch.setattr(writer, "_WAL_BYTES", LIMIT)
+    monkeypatch.setattr(writer, "_WAL_KNOWN_SECONDS", 0)
 
 
 @pytest.fixture(params=["medea.sqlite", "triggerfish.db"])
@@ -128,3 +129,15 @@ async def test_a_durable_write_asks_macos_for_a_full_sync(hosts_file, monkeypatc
     by_us = [call.args[1] for call in system.fcntl.call_args_list]
     in_commit = hosts_file.name == "medea.sqlite"
     assert (level, full, by_us) == ((2, 1, []) if in_commit else (1, 1, [system.F_FULLFSYNC]))
+
+
+async def test_a_read_of_broken_text_leaves_no_snapshot_open(tmp_path):
+    path = host_file(tmp_path / "acme.db")
+    sql(path, "INSERT INTO workflow_memory VALUES ('w', 'broken', CAST(x'ff' AS TEXT), 1, NULL)")
+    async with tf_memory.open(path) as store:
+        memory = store.tenant("default").workflow("w")
+        await memory.set("k", "v")
+        for _ in range(5):
+            assert (await memory.get("broken")).value == "\udcff"
+        assert await memory.get_many(["k", "broken"]) == {"k": "v", "broken": "\udcff"}
+        assert sql(path, "PRAGMA wal_checkpoint(TRUNCATE)") == [(0, 0, 0)]
