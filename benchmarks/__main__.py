@@ -17,6 +17,7 @@ ALL = [
     "console",
     "doctor",
     "listings",
+    "large_record",
     "transfer",
     "retention",
     "postgres",

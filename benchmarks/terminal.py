@@ -40,6 +40,7 @@ class Terminal:
             start_new_session=True,
         )
         os.close(theirs)
+        self.pid = self._process.pid
 
     def __enter__(self):
         return self

@@ -157,7 +157,7 @@ async def _print_change(session: Session, tenant: str, change: Change, *, whole:
     out = session.out
     _, _, *path = await session.path(Address(tenant, change.ref.workflow, change.ref.key))
     out.line("  ", *path, (f"  {change.effect}", "muted"))
-    lines = history.change_diff(change, reveal=session.settings.reveal)
+    lines = history.change_diff(change, reveal=session.settings.reveal, whole=whole)
     for line in lines if whole else history.first_lines(lines, _LINES_SHOWN):
         start = line if whole else line._replace(text=line.text[: _LINE_WIDTH * 2])
         [(text, role)] = history.diff_line(start)

@@ -1,7 +1,7 @@
 """Journal entries, and the diffs of their changes."""
 
 from tf_memory import Change, JournalEntry, LaterWrite, Row
-from tf_memory.editing import DiffLine, diff
+from tf_memory.editing import DiffLine, brief_diff, diff
 from tf_memory.masking import mask
 from tf_memory_console.text import Line, Span, figures, labels
 from tf_memory_console.text.visible import indented, visible
@@ -38,7 +38,9 @@ def later_write(write: LaterWrite) -> Span:
     return f"The key was {what} since{when} by a workflow or another program.", "warning"
 
 
-def change_diff(change: Change, *, reveal: bool, undoing: bool = False) -> list[DiffLine]:
+def change_diff(
+    change: Change, *, reveal: bool, undoing: bool = False, whole: bool = False
+) -> list[DiffLine]:
     """What a change did to its key; with `undoing`, what taking it back would do."""
     lines = [] if change.confirmed else [DiffLine("", "(not confirmed)")]
     if change.erased:
@@ -48,12 +50,15 @@ def change_diff(change: Change, *, reveal: bool, undoing: bool = False) -> list[
     if not change.has_values:
         return [*lines, DiffLine("", f"({change.effect}; no values are kept)")]
     rows = (change.after, change.before) if undoing else (change.before, change.after)
-    return lines + row_diff(change.ref.key, *rows, reveal=reveal)
+    return lines + row_diff(change.ref.key, *rows, reveal=reveal, whole=whole)
 
 
-def row_diff(key: str, before: Row | None, after: Row | None, *, reveal: bool) -> list[DiffLine]:
+def row_diff(
+    key: str, before: Row | None, after: Row | None, *, reveal: bool, whole: bool = False
+) -> list[DiffLine]:
     """A diff of the rows' text, then of their expiry. A line with no sign is a remark."""
-    lines = diff(key, *(row and row.text for row in (before, after)), reveal=reveal)
+    compare = diff if whole else brief_diff
+    lines = compare(key, *(row and row.text for row in (before, after)), reveal=reveal)
     ends = [row.expires_at for row in (before, after) if row]
     if any(end is not None for end in ends) and ends[:1] != ends[1:]:
         times = ("never" if end is None else figures.instant(end) for end in ends)

@@ -102,7 +102,7 @@ def excerpt(text: str, wanted: str) -> Line:
 
 async def changes(key: str, before: Row, after: Row | None, reveal: bool) -> Sequence[Line]:
     """Only the lines that differ between two rows, for a small pane."""
-    found = await asyncio.to_thread(history.row_diff, key, before, after, reveal=reveal)
+    found = await asyncio.to_thread(history.row_diff, key, before, after, reveal=reveal, whole=True)
     lines = in_pieces([line for line in found if line.sign not in (" ", "…")])
     if len(lines) > _FEW_LINES:  # what is new must be in sight
         lines.sort(key=lambda line: line.sign != "+")

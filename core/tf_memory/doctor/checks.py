@@ -16,9 +16,9 @@ _NEAR_CAP = 0.8
 NEAR_ANY_CAP = min(MAX_RECORD_BYTES, MAX_VALUE_BYTES) * _NEAR_CAP
 
 
-def check(entry: Entry, *, in_use: bool) -> Iterator[Finding]:
+def check(entry: Entry, *, in_use: bool, for_secrets: bool = True) -> Iterator[Finding]:
     """The findings for one live, whole entry. If nothing uses it, only a secret matters."""
-    if secret := _secret_finding(entry):
+    if for_secrets and (secret := _secret_finding(entry)):
         yield secret
     limit = MAX_RECORD_BYTES if entry.workflow is None else MAX_VALUE_BYTES
     if entry.size >= limit * _NEAR_CAP and in_use:

@@ -289,11 +289,11 @@ class _Examination:
     async def _check(self, items: list[Item], page: Screening) -> None:
         is_large = page.largest > _VERY_LARGE_VALUE
         numbers = await asyncio.to_thread(page.to_check) if is_large else page.to_check()
-        for done, number in enumerate(numbers, 1):
+        for done, (number, for_secrets) in enumerate(numbers.items(), 1):
             entry = Entry(self._tenant.name, *items[number])
             if not entry.expired(self._now):
                 in_use = entry.workflow is None or _is_in_use(entry.workflow, self._catalog)
-                for finding in await _findings_of(entry, in_use):
+                for finding in await _findings_of(entry, in_use, for_secrets):
                     await self._add(finding)
             if done % _CHECKS_BETWEEN_YIELDS == 0:
                 await asyncio.sleep(0)
@@ -350,6 +350,6 @@ def _is_in_use(workflow: str, catalog: Catalog) -> bool:
     return workflow != catalog.tryouts and not catalog.is_gone(workflow)
 
 
-async def _findings_of(entry: Entry, in_use: bool) -> list[Finding]:
-    findings = check(entry, in_use=in_use)
+async def _findings_of(entry: Entry, in_use: bool, for_secrets: bool = True) -> list[Finding]:
+    findings = check(entry, in_use=in_use, for_secrets=for_secrets)
     return await asyncio.to_thread(list, findings) if entry.size > _LARGE_VALUE else list(findings)

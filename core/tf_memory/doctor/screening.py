@@ -26,16 +26,16 @@ class Screening:
     def possible_flags(self) -> list[int]:
         return self._with_keys(FLAG_NAMES, may_name_a_flag)
 
-    def to_check(self) -> list[int]:
-        """All the rows of which `check` can have a finding."""
+    def to_check(self) -> dict[int, bool]:
+        """All the rows of which `check` can have a finding, and whether that can be a secret."""
         values = map(itemgetter(0), self._rows)
         texts = [value if type(value) is str else to_text(value) for value in values]
         with this_thread.no_fork:
             found = may_hold_secrets(self.keys, texts)
         found.update(self._with_keys(SECRET_NAMES, names_a_secret))
-        if self.largest >= NEAR_ANY_CAP:
-            found.update(n for n, size in enumerate(self._sizes) if size >= NEAR_ANY_CAP)
-        return sorted(found)
+        sizes = self._sizes if self.largest >= NEAR_ANY_CAP else ()
+        large = (number for number, size in enumerate(sizes) if size >= NEAR_ANY_CAP)
+        return {number: number in found for number in sorted(found.union(large))}
 
     def _with_keys(self, sieve: Sieve, confirm: Callable[[str], bool]) -> list[int]:
         with this_thread.no_fork:

@@ -1,6 +1,6 @@
 """Editing a value so that only what the operator changed changes."""
 
-from tf_memory.editing.diffs import DiffLine, diff
+from tf_memory.editing.diffs import DiffLine, brief_diff, diff
 from tf_memory.editing.draft import MAX_EDIT_LENGTH, Draft
 from tf_memory.editing.editor_text import from_file, to_file
 from tf_memory.editing.fields import FieldChange, changed_fields
@@ -19,6 +19,7 @@ __all__ = [
     "Merge",
     "OverlapError",
     "Rescue",
+    "brief_diff",
     "changed_fields",
     "check_json",
     "check_stays_json",

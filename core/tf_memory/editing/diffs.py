@@ -14,6 +14,9 @@ from tf_memory.model.arguments import checked
 _CONTEXT = 3
 _SMALL = 60
 """Stretches of up to this many lines go to difflib, which is exact but can be cubic."""
+_LONGEST_COMPARED = 2_000_000
+_MASKED_START = 100_000
+_LEAD, _PIECE = 60, 1000
 
 # While lines are compared, a mask carries the number of its secret. No stored text has U+D800.
 _TAG = re.compile("\ud800[0-9]+\ud800")
@@ -50,6 +53,52 @@ def diff(
 
     old, new = map(lines, (before, after) if texts[0] == texts[1] else texts)
     return list(_lines(old, new))
+
+
+@checked
+def brief_diff(
+    key: str, before: str | None, after: str | None, *, reveal: bool = False
+) -> list[DiffLine]:
+    """As `diff`, but quick at any size: of a value past 2,000,000 characters it shows one piece.
+
+    That is where they first differ. Unless `reveal`, it is left out if it is not at their start:
+    only from there can a piece be masked. The first line, with no sign, says what is shown.
+    """
+    sides = [("-", before), ("+", after)]
+    if max(len(text or "") for _, text in sides) <= _LONGEST_COMPARED or before == after:
+        return diff(key, before, after, reveal=reveal)
+    lengths = " → ".join(f"{len(text):,}" for _, text in sides if text is not None)
+    place = _first_difference(before or "", after or "")
+    said = f"{lengths} characters"
+    if before is not None and after is not None:
+        said += f", the first {place:,} of them the same"
+    if not reveal and place > _MASKED_START - _PIECE:
+        return [DiffLine("", f"({said}; reveal secrets to see where they differ)")]
+    lines = [DiffLine("", f"({said}; only a piece is shown)")]
+    for sign, text in sides:
+        if text is not None:
+            lines += (DiffLine(sign, line) for line in _piece(key, text, place, reveal).split("\n"))
+    return lines
+
+
+def _first_difference(a: str, b: str) -> int:
+    place = 0
+    for step in (65_536, 256, 1):
+        while (block := a[place : place + step]) == b[place : place + step] and len(block) == step:
+            place += step
+    return place
+
+
+def _piece(key: str, text: str, place: int, reveal: bool) -> str:
+    start, end = max(place - _LEAD, 0), place + _PIECE
+    found = [] if reveal else secrets(key, text[:_MASKED_START], cut=len(text) > _MASKED_START)
+    inside = [
+        secret._replace(start=max(secret.start - start, 0), end=secret.end - start)
+        for secret in found
+        if secret.end > start and secret.start < end
+    ]
+    shown = replace_secrets(text[start:end], inside, [MASK] * len(inside))
+    return "…" * (start > 0) + shown + "…" * (end < len(text))
 
 
 def _lines(old: list[str], new: list[str]) -> Iterator[DiffLine]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Final, NamedTuple
 
 import msgspec
-import orjson
 
 from tf_memory.journal.links import CameFrom, Route, began_after
 from tf_memory.model.errors import CorruptError
@@ -181,9 +180,12 @@ def change_row(change: Change) -> Row:
     return _new(Row, (dump_exactly(document), None, None))
 
 
+_decode = msgspec.json.Decoder().decode  # orjson would make two copies of a large row
+
+
 def read_change(row: Row) -> Change:
     try:
-        document = orjson.loads(to_bytes(row.value))
+        document = _decode(row.value)
         ref = Ref(scope_of(read_cell("workflow", document)), read_cell("key", document))
         before, after = _read_row(document.get("before")), _read_row(document.get("after"))
         flags = (

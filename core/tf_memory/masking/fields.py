@@ -9,6 +9,7 @@ from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 from tf_memory.hosts import ACCESS_CODES
+from tf_memory.masking.literals import LONG_TEXT, literals_in
 from tf_memory.masking.names import (
     ANY_STEM,
     CURSOR_WORDS,
@@ -139,7 +140,8 @@ def field_secrets(source: Source) -> Iterator[Secret]:
 def _fields(source: Source) -> Iterator[_Field]:
     text, lower = source.text, source.lower
     has_code = _access_code_under(source.key) is not None
-    stems = [stem for stem in _STARTS if stem in lower and (has_code or stem != "code")]
+    held = literals_in(lower, [*_STARTS]) if len(lower) >= LONG_TEXT else lower
+    stems = [stem for stem in _STARTS if stem in held and (has_code or stem != "code")]
     has_pairs = source.cut and ("val" in lower or '"v' in lower)
     for found in (found for stem in stems for found in _field_pattern(stem).finditer(lower)):
         stem, quoted = found.start(), found.lastgroup != "sign"

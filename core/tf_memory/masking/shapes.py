@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from tf_memory.hosts import ACCESS_CODES
+from tf_memory.masking.literals import LONG_TEXT, literals_in
 from tf_memory.masking.names import is_password, looks_random
 from tf_memory.masking.source import Secret, Source
 from tf_memory.masking.urls import DSN_STARTS, dsn_passwords, url_passwords
@@ -168,13 +169,12 @@ _PEM_START = re.compile(r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 _PEM_END = re.compile(r"-----END [A-Z0-9 ]{0,50}-----")
 _PLAIN_WORD = re.compile(r"[a-z_-]{,12}")
 _OTHER_STARTS = ("://", ":\\", "-----BEGIN")
+_PREFIXES = sorted([*_BY_PREFIX, *_OTHER_STARTS, *DSN_STARTS])[::-1]
 # Longest first, and grouped by their first character, which makes the search several times quicker.
 _ANY_PREFIX = re.compile(
     "|".join(
         f"{re.escape(first)}(?:{'|'.join(re.escape(prefix[1:]) for prefix in group)})"
-        for first, group in groupby(
-            sorted([*_BY_PREFIX, *_OTHER_STARTS, *DSN_STARTS])[::-1], lambda p: p[0]
-        )
+        for first, group in groupby(_PREFIXES, lambda p: p[0])
     )
 )
 _FOLLOWED_BY = {
@@ -199,17 +199,14 @@ NEEDED_FOR_A_SHAPE = "|".join(
 
 def may_have_shapes(text: str) -> bool:
     """A quick test that is false only if the whole text has nothing for `shaped_secrets`."""
-    if _ANY_PREFIX.search(text):
+    if len(text) >= LONG_TEXT or _ANY_PREFIX.search(text):
         return True
     return ":" in text and any(codes.in_text.search(text) for codes in ACCESS_CODES)
 
 
 def shaped_secrets(source: Source) -> Iterator[Secret]:
     """Well-known tokens, passwords in URLs, pairing codes and private keys. They may overlap."""
-    text, position, prefixes = source.text, 0, set()
-    while start := _ANY_PREFIX.search(text, position):
-        prefixes.add(start[0])
-        position = start.start() + 1  # prefixes can overlap
+    text, prefixes = source.text, _prefixes_in(source.text)
     for prefix in sorted(prefixes.intersection(_BY_PREFIX)):
         yield from _tokens(source, _BY_PREFIX[prefix])
     if not prefixes.isdisjoint(_OTHER_STARTS):
@@ -221,6 +218,16 @@ def shaped_secrets(source: Source) -> Iterator[Secret]:
         for found in codes.in_text.finditer(text):
             if len(found[1]) == codes.length or source.is_cut_at(found.end()):
                 yield Secret(*found.span(1), codes.what, sure=False)
+
+
+def _prefixes_in(text: str) -> set[str]:
+    if len(text) >= LONG_TEXT:
+        return literals_in(text, _PREFIXES)
+    position, prefixes = 0, set()
+    while start := _ANY_PREFIX.search(text, position):
+        prefixes.add(start[0])
+        position = start.start() + 1  # prefixes can overlap
+    return prefixes
 
 
 def _tokens(source: Source, shape: _Shape) -> Iterator[Secret]:

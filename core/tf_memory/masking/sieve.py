@@ -16,14 +16,13 @@ import re2
 
 from tf_memory.hosts import ACCESS_CODES
 from tf_memory.masking.fields import NEEDED_FOR_A_FIELD
+from tf_memory.masking.literals import pieces
 from tf_memory.masking.names import ANNOUNCING_WORDS, secret_name
 from tf_memory.masking.shapes import NEEDED_FOR_A_SHAPE
 
 _FIELD = re.compile(rb'[{,] ?"(\w{1,60}+)":')
 _MOST_FIELDS_BLANKED = 20
-_PIECE = 4_000_000
-_OVERLAP = 20_000
-"""More than any pattern here must see of one secret."""
+_JOINED_AT_MOST = 4_000_000
 
 
 class Sieve:
@@ -39,9 +38,9 @@ class Sieve:
 
     def among(self, texts: Sequence[str]) -> list[int]:
         """The numbers of the texts that have a match, and now and then of one that has none."""
-        if sum(map(len, texts)) < _PIECE:
+        if sum(map(len, texts)) < _JOINED_AT_MOST:
             return list(self._among(texts))
-        return [n for n, text in enumerate(texts) if any(map(self._is_in, _pieces(text)))]
+        return [n for n, text in enumerate(texts) if any(map(self._is_in, pieces(text)))]
 
     def _is_in(self, text: str) -> bool:
         return next(self._among([text]), None) is not None
@@ -73,10 +72,6 @@ class Sieve:
 def any_of(words: Iterable[str]) -> str:
     """A pattern for one of these words in any case, and not for the start of a longer one."""
     return f"(?i:{'|'.join(sorted(words))})[^a-z]"
-
-
-def _pieces(text: str) -> Iterator[str]:
-    return (text[start : start + _PIECE + _OVERLAP] for start in range(0, len(text), _PIECE))
 
 
 def _blank_harmless_field(data: bytes, position: int) -> bytes:

@@ -8,6 +8,8 @@ import orjson
 
 from tf_memory.model.rows import Cell, is_unicode, to_bytes, to_text
 
+_LONGEST_TEXT = 4_000_000
+
 
 def cell_fields(name: str, cell: Cell | None) -> dict[str, Any]:
     """`{name: text}`. For a BLOB or broken UTF-8 that is null, and the bytes stand beside it."""
@@ -20,12 +22,16 @@ def cell_fields(name: str, cell: Cell | None) -> dict[str, Any]:
     }
 
 
-def dump_exactly(document: dict[str, Any]) -> str:
-    """As JSON, with `cell_fields` in place of each cell that is not Unicode."""
+def dump_exactly(document: dict[str, Any]) -> Cell:
+    """As JSON, with `cell_fields` in place of each cell that is not Unicode.
+
+    A long one stays bytes: as text it would be copied, and could take four times the memory.
+    """
     try:
-        return orjson.dumps(document).decode()
+        data = orjson.dumps(document)
     except orjson.JSONEncodeError:
-        return orjson.dumps(_spelled_out(document)).decode()
+        data = orjson.dumps(_spelled_out(document))
+    return data if len(data) > _LONGEST_TEXT else data.decode()
 
 
 def _spelled_out(document: dict[str, Any]) -> dict[str, Any]:

@@ -101,7 +101,8 @@ class Query:
 
     def following(self, page: Page) -> Self:
         """The query for the page after this one."""
-        return replace(self, after=page.items[-1])
+        ref, row, size = page.items[-1]
+        return replace(self, after=Item(ref, row._replace(value=""), size))  # it may be large
 
     def key_range(self) -> tuple[bytes, bytes | None]:
         """Bounds `low <= key < high` for an index. They cover `after` if `ranges_over_keys`."""

@@ -17,7 +17,7 @@ from tf_memory.doctor.key_shapes import shape_of, shapes_of
 from tf_memory.doctor.screening import Screening
 from tf_memory.doctor.siblings import families_of, family_of
 from tf_memory.engine.gateway import Gateway
-from tf_memory.masking import sieve
+from tf_memory.masking import literals, sieve
 from tf_memory.model.query import whole_item
 from tf_memory.model.times import DAY
 from tf_memory.testing.rows import plant
@@ -75,7 +75,8 @@ def test_a_keys_shape_tells_its_family(keys):
 
 @pytest.mark.parametrize("start", range(85, 105, 4))
 def test_a_secret_is_seen_across_the_pieces_of_a_long_value(monkeypatch, start):
-    monkeypatch.setattr(sieve, "_PIECE", 100)
+    monkeypatch.setattr(sieve, "_JOINED_AT_MOST", 100)
+    monkeypatch.setattr(literals, "_PIECE", 100)
     texts = ["", " " * start + f"postgres://me:{FAKE}@db" + " " * 300]
     assert sieve.may_hold_secrets(["a", "b"], texts) == {1}
 

@@ -1,9 +1,10 @@
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tf_memory.editing import diff
+from tf_memory.editing import brief_diff, diff, diffs
 from tf_memory.masking import MASK
 
 
@@ -67,3 +68,40 @@ def test_the_diff_turns_one_text_into_the_other(before, after):
         if sign != "-":
             rebuilt.append(text)
     assert rebuilt + rest == after
+
+
+LONG = "word " * 500_000
+
+
+def test_a_brief_diff_of_ordinary_values_is_the_whole_diff():
+    assert brief_diff("k", '{"a": 1}', '{"a": 2}') == diff("k", '{"a": 1}', '{"a": 2}')
+    assert brief_diff("k", LONG, LONG) == []
+
+
+def test_of_a_long_value_only_the_start_is_searched_and_a_piece_shown(monkeypatch):
+    searched, secrets = [], diffs.secrets
+    monkeypatch.setattr(
+        diffs, "secrets", lambda k, t, **how: searched.append(len(t)) or secrets(k, t, **how)
+    )
+    said, shown = brief_diff("k", f"password=Fake0Fake1; {LONG}", None)
+    assert said == ("", "(2,500,021 characters; only a piece is shown)")
+    assert (shown.sign, shown.text[-1], len(shown.text) < 1100) == ("-", "…", True)
+    assert shown.text.startswith(f"password={MASK}")
+    assert searched == [100_000]
+
+
+@pytest.mark.parametrize("place", [0, 500, 98_990])
+def test_a_piece_that_starts_or_ends_inside_a_secret_hides_it(place):
+    values = (f'{{"password": "{"Fake" * (place // 4)}{end}{LONG}"}}' for end in ("Fake", "Sham"))
+    lines = brief_diff("k", *values)
+    assert not any(word in line.text for line in lines for word in ("Fake", "Sham", "word w"))
+
+
+def test_a_late_difference_is_shown_only_with_secrets_revealed():
+    old, new = f"{LONG}old", f"{LONG}newer"
+    [said] = brief_diff("k", old, new)
+    assert "2,500,003 → 2,500,005 characters, the first 2,500,000 of them the same" in said.text
+    assert brief_diff("k", old, new, reveal=True)[1:] == [
+        ("-", f"…{'word ' * 12}old"),
+        ("+", f"…{'word ' * 12}newer"),
+    ]

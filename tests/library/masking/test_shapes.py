@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tf_memory.masking import MASK, mask, mask_key
+from tf_memory.masking import MASK, fields, literals, mask, mask_key, shapes
 
 
 def fake(length, piece="FAKE0"):
@@ -96,3 +96,15 @@ def test_what_only_starts_like_a_token(text):
 
 def test_a_preview_keeps_a_word_that_starts_like_a_token():
     assert not mask("note", "the file's path", cut=True).masked
+
+
+def test_a_long_text_is_masked_as_a_short_one(monkeypatch):
+    text = " é ".join(
+        [*TOKENS, 'db_PassWord="x1"', f"postgres://me:{fake(9)}@db", '"\\u0070wd":"y"']
+    )
+    expected = mask("note", text)
+    for module in (shapes, fields):
+        monkeypatch.setattr(module, "LONG_TEXT", 0)
+    monkeypatch.setattr(literals, "_PIECE", 500)
+    monkeypatch.setattr(literals, "_OVERLAP", 30)
+    assert mask("note", text) == expected

@@ -88,7 +88,7 @@ class Worker:
             # So that no snapshot stays open, and the thread does not report to a closed loop.
             await self._thread.rollback()
             raise
-        return results[0]
+        return results.pop()  # the thread keeps its last job, and with it this list
 
     async def close(self) -> None:
         if self._pid == os.getpid():

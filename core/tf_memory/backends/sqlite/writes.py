@@ -20,6 +20,7 @@ from tf_memory.backends.sqlite.cells import (
 from tf_memory.backends.sqlite.faults import is_missing_table
 from tf_memory.hosts import SEARCH_INDEXES
 from tf_memory.hosts.triggerfish_search import AS_THEY_ARE, Unindexed
+from tf_memory.model.limits import MAX_VALUE_BYTES
 from tf_memory.model.query import PREFIX_ROWS, Query
 from tf_memory.model.rows import Ref, Row, Rows, Space
 
@@ -40,6 +41,7 @@ _PUT = {
     )
     for space in (Space.RECORDS, Space.JOURNAL)
 }
+_RESERVE = _PUT[Space.JOURNAL].exact.replace(f", {CELL})", ", zeroblob(?))")
 _DELETE = {space: f"DELETE FROM {table_of(space)} WHERE key = {CELL}" for space in _PUT}
 _ROWS_BETWEEN_CHECKS = 16
 _RECORDS, _SCOPE = Space.RECORDS, itemgetter(0)
@@ -106,6 +108,7 @@ def _read_prefix(db: sqlite3.Connection, prefix: Ref) -> dict[Ref, Row | None]:
 
 def write(db: sqlite3.Connection, writes: Rows, check: Callable[[], None] | None = None) -> None:
     statements: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
+    streamed: dict[str, bytes] = {}
     for (scope, key), row in writes.items():
         if row is None:
             if isinstance(scope, str):
@@ -116,7 +119,10 @@ def write(db: sqlite3.Connection, writes: Rows, check: Callable[[], None] | None
         value, updated_at, expires_at = row
         is_plain = key.isascii() and (value.isascii() or isinstance(value, bytes))
         if not isinstance(scope, str):
-            if is_plain:
+            if type(value) is bytes and len(value) > MAX_VALUE_BYTES and scope is Space.JOURNAL:
+                statements[_RESERVE].append((*bind_key(key), len(value)))
+                streamed[key] = value
+            elif is_plain:
                 statements[_PUT[scope].plain].append((key, value))
             else:
                 statements[_PUT[scope].exact].append(bind_key(key) + bind_value(value))
@@ -135,6 +141,16 @@ def write(db: sqlite3.Connection, writes: Rows, check: Callable[[], None] | None
                 raise
             schema.create(db, next(space for space in Space if f" {table_of(space)} " in sql))
             db.executemany(sql, arguments)
+    for key, data in streamed.items():
+        _stream(db, key, data)
+
+
+def _stream(db: sqlite3.Connection, key: str, data: bytes) -> None:
+    """Into the room that was reserved. SQLite would make two copies of a value that is bound."""
+    table = table_of(Space.JOURNAL)
+    [(rowid,)] = db.execute(f"SELECT rowid FROM {table} WHERE key = {CELL}", bind_key(key))
+    with db.blobopen(table, "value", rowid) as blob:
+        blob.write(data)
 
 
 def _checked(rows: list[tuple[Any, ...]], check: Callable[[], None]) -> Iterator[tuple[Any, ...]]:
