@@ -32,9 +32,9 @@ from tf_memory.sealing.master_key import MasterKey
 
 FORWARDED: Final = """
     catalog close compact doubts encryption enforce_standby has_tenant identity incarnation
-    is_at_risk leave_loop leftovers let_go origin other_tables prepare_for_threads remove_tenant
-    require_droppable running_host runs server_time sole_tenant standby store_origin sync_time
-    unindexed version versions writable write_lock_keeper"""
+    is_alone is_at_risk leave_loop leftovers let_go origin other_tables prepare_for_threads
+    remove_tenant require_droppable running_host runs server_time sole_tenant standby store_origin
+    sync_time unindexed version versions writable write_lock_keeper"""
 """The calls that carry no stored value."""
 _COPIED = """
     as_of atomic compacts_all_tenants encrypts_by_tenant frozen location metered remote

@@ -145,10 +145,6 @@ class KeyList:
     def discard(self, ref: Ref) -> None:
         self._length -= self._scratch.change(f"DELETE FROM rows WHERE {_AT}", [self._place(ref)])
 
-    def discard_group(self, group: str) -> None:
-        sql = "DELETE FROM rows WHERE list = ? AND grp = ?"
-        self._length -= self._scratch.change(sql, [(self.number, group)])
-
     def items(self, scope: Scope | None = None) -> Iterator[tuple[Ref, Fields]]:
         return ((ref, fields) for ref, fields, _ in self._select(scope))
 

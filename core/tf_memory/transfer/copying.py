@@ -92,8 +92,7 @@ async def _stage(staging: Staging, tenant: Tenant, meter: Meter) -> None:
         async for items, unindexed in pages:
             keys, history = without_history(items)
             staged.add_keys(Columns.of_items(keys, unindexed))
-            for ref, row, _ in history:
-                staged.add_history(ref, row)
+            staged.add_history((ref.key, row.value) for ref, row, _ in history)
             meter.advance(len(items))
     if catalog.names is not None:
         for id in {*catalog.names, *staged.keys.workflows}:

@@ -1,6 +1,9 @@
 """Merging a source's journal into the target's: what is new, and what the source has erased."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
+from itertools import chain
 
 from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.operations import NOTHING, Decision, Operation
@@ -11,7 +14,7 @@ from tf_memory.journal.old_entries import OldEntries
 from tf_memory.model import locks
 from tf_memory.model.query import Query
 from tf_memory.model.rows import Ref, Row, Rows, Scope, Space
-from tf_memory.transfer.staging import StagedTenant
+from tf_memory.transfer.staging import Details, JournalRow, StagedTenant
 
 
 class Merge:
@@ -22,7 +25,7 @@ class Merge:
         """The target's entries from whose reason or summary the source has erased something."""
         self._staged = staged
         self._target = target
-        self._head, self._details, self._entries = staged.journal
+        self._head, self._details, self._entries = staged.head, staged.details, staged.entries
         self._known = staged.new_list()
         self._spare_ids: dict[str, str] = {}
         self._old = OldEntries(0)
@@ -72,8 +75,8 @@ class Merge:
     def _find_new_erasures(self) -> bool:
         new = (format.read_entry(Row(row[0])) for _, row in self._entries.missing_from(self._known))
         erasures = {format.entry_ref(entry.id) for entry in new if entry.detail is Detail.KEYS}
-        for ref, (value, *_) in self._details.items() if erasures else ():
-            if ref.key.startswith(format.CHANGES) and format.entry_of(ref.key) in erasures:
+        for key, value in self._details if erasures else ():
+            if key.startswith(format.CHANGES) and format.entry_of(key) in erasures:
                 change = format.read_change(Row(value))
                 if digest := change.digest if change.erased else format.digest_of(change.ref):
                     self._erased_digests.add(digest)
@@ -85,12 +88,18 @@ class Merge:
         """The source has forgotten the names, but the target has them in the same entries."""
         now = self._target.now()
         sources = {format.entry_ref(spare): id for id, spare in self._spare_ids.items()}
+        changes = self._staged.new_list()
+        changes.extend(
+            (Ref(Space.JOURNAL, key), (value,))
+            for key, value in self._details
+            if key.startswith(format.CHANGES)
+        )
         async for items in self._target.pages(Query(Space.JOURNAL, format.CHANGES)):
             for place, row, _ in items:
                 head = format.entry_of(place.key)
                 if spared := head and sources.get(head):
                     place, _ = format.under_id(place, Row(""), spared)
-                entry, fields = self._entry(format.entry_of(place.key)), self._details.get(place)
+                entry, fields = self._entry(format.entry_of(place.key)), changes.get(place)
                 if entry is None or fields is None or (entry.id in self._spare_ids and not spared):
                     continue
                 ours, theirs = format.read_change(row), format.read_change(Row(fields[0]))
@@ -104,19 +113,38 @@ class Merge:
 
     def _keep_new(self) -> None:
         """Without the values that have aged, and under a spare id where the target has that one."""
-        staged, now = self._staged, self._target.now()
-        for ref, _ in self._known.items():
-            self._details.discard_group(ref.key)
-            self._entries.discard_group(ref.key)
-        staged.journal = [self._head, staged.new_list(), staged.new_list()]
-        for ref, (value, *_) in self._details.items():
-            row, entry = Row(value), self._entry(format.entry_of(ref.key))
-            if ref.key.startswith(format.CHANGES) and not (entry and entry.has_values(now)):
+        staged = self._staged
+        staged.details, staged.entries = Details(staged.new_list()), staged.new_list()
+        staged.add_history(chain(self._new_details(), self._new_entries()))
+        if staged.journal_rows == len(self._head):
+            self._head.discard(format.HEAD)
+
+    def _new_details(self) -> Iterator[JournalRow]:
+        now = self._target.now()
+
+        @lru_cache(maxsize=1024)
+        def about(ref: Ref | None) -> tuple[bool, JournalEntry | None]:
+            return bool(ref and self._known and self._known.get(ref) is not None), self._entry(ref)
+
+        for key, value in self._details:
+            is_change = key.startswith(format.CHANGES)
+            if not (is_change or self._known or self._spare_ids):
+                yield key, value
+                continue
+            is_known, entry = about(format.entry_of(key))
+            if is_known:
+                continue
+            row = Row(value)
+            if is_change and not (entry and entry.has_values(now)):
                 row = format.change_row(format.without_values(format.read_change(row)))
-            if entry and entry.id in self._spare_ids:
-                ref, row = format.under_id(ref, row, self._spare_ids[entry.id])
-            staged.add_history(ref, row)
-        for ref, (value, *_) in self._entries.items():
+            if entry and (spare := self._spare_ids.get(entry.id)):
+                ref, row = format.under_id(Ref(Space.JOURNAL, key), row, spare)
+                yield ref.key, row.value
+            else:
+                yield key, row.value
+
+    def _new_entries(self) -> Iterator[JournalRow]:
+        for ref, (value,) in self._entries.missing_from(self._known):
             row = Row(value)
             if spare := self._spare_ids:
                 entry = format.read_entry(row)
@@ -127,9 +155,7 @@ class Merge:
                     entry, id=spare.get(entry.id, entry.id), undoes=undoes, undone_by=undone_by
                 )
                 ref, row = format.entry_ref(entry.id), format.entry_row(entry)
-            staged.add_history(ref, row)
-        if staged.journal_rows == len(self._head):
-            self._head.discard(format.HEAD)
+            yield ref.key, row.value
 
     def _entry(self, ref: Ref | None) -> JournalEntry | None:
         fields = None if ref is None else self._entries.get(ref)
@@ -152,14 +178,14 @@ def adopt_wording(ref: Ref, theirs: JournalEntry) -> Operation[None]:
     return Operation((ref,), decide)
 
 
-def adopt(ref: Ref, row: Row) -> Operation[bool]:
-    """Add a journal row from a backup or another store. What is here already wins."""
+def adopt(theirs: list[JournalRow]) -> Operation[None]:
+    """Add journal rows from a backup or another store. What is here already wins."""
+    new = {Ref(Space.JOURNAL, key): Row(value) for key, value in theirs}
 
-    def decide(rows: Rows, now: int) -> Decision[bool]:
-        here = rows[ref]
-        return ({ref: row}, True) if _is_later(ref, row, here) else (NOTHING, False)
+    def decide(rows: Rows, now: int) -> Decision[None]:
+        return {ref: row for ref, row in new.items() if _is_later(ref, row, rows[ref])}, None
 
-    return Operation((ref,), decide)
+    return Operation(list(new), decide)
 
 
 def _is_later(ref: Ref, row: Row, here: Row | None) -> bool:

@@ -4,7 +4,7 @@ A host's ids are random, so a key that kept another tenant's id would be out of 
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -19,7 +19,7 @@ from tf_memory.model.errors import InputError, quoted, some_of
 from tf_memory.model.rows import Ref, Row, Space
 from tf_memory.transfer.lines import Title
 from tf_memory.transfer.sorted_keys import SortedKeys
-from tf_memory.transfer.staging import StagedTenant
+from tf_memory.transfer.staging import Details, JournalRow, StagedTenant
 
 _IDS_OFFERED = 10
 
@@ -72,7 +72,8 @@ async def refile(
             workflows = [id and new_ids.get(id, id) for id in page.workflows]
             staged.keys.add(page._replace(workflows=workflows))
         staged.with_masks = _refiled(staged.with_masks, staged.new_list(), new_ids)
-        _refile_history(staged, new_ids)
+        details, staged.details = staged.details, Details(staged.new_list())
+        staged.add_history(_refiled_history(details, new_ids))
     return notes
 
 
@@ -144,14 +145,13 @@ def _moved_change(change: Change, new_ids: Mapping[str, str]) -> Change:
     return change
 
 
-def _refile_history(staged: StagedTenant, new_ids: Mapping[str, str]) -> None:
+def _refiled_history(details: Details, new_ids: Mapping[str, str]) -> Iterator[JournalRow]:
     """So that a key's history, its undo and its erasure find each other under the new id."""
-    details, staged.journal[1] = staged.journal[1], staged.new_list()
-    for place, (value, *_) in details.items():
-        if place.key.startswith(format.CHANGES):
+    for key, value in details:
+        if key.startswith(format.CHANGES):
             change = _moved_change(format.read_change(Row(value)), new_ids)
-            _, id, number = place.key.split(":")
+            _, id, number = key.split(":")
             for ref, row in format.change_rows(id, int(number), change).items():
-                staged.add_history(ref, row)
-        elif not place.key.startswith(format.INDEX):
-            staged.add_history(place, Row(value))
+                yield ref.key, row.value
+        elif not key.startswith(format.INDEX):
+            yield key, value

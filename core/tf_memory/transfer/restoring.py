@@ -70,8 +70,7 @@ async def plan_restore(
             path, each, ciphers(each.tenant)
         ):
             if is_history:
-                for ref, row in zip(history_refs(columns), columns.rows(), strict=True):
-                    staged.add_history(ref, row)
+                staged.add_history(zip(columns.keys, columns.values, strict=True))
             else:
                 staged.add_keys(columns)
                 staged.titles |= titles

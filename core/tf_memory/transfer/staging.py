@@ -1,16 +1,43 @@
 """Rows on their way into a store, held in a temporary file until all are read and checked."""
 
 from collections import defaultdict
-from itertools import repeat
+from collections.abc import Iterable, Iterator
+from itertools import chain, repeat
+from typing import TypeAlias
 
-from tf_memory.engine.scratch import Scratch
+from tf_memory.engine.batches import chunks
+from tf_memory.engine.scratch import KeyList, Scratch
 from tf_memory.journal import format
 from tf_memory.model import locks
 from tf_memory.model.errors import StoreError
-from tf_memory.model.rows import Ref, Row
+from tf_memory.model.rows import Cell, Ref, Space
 from tf_memory.transfer.columns import Columns
 from tf_memory.transfer.lines import Title
 from tf_memory.transfer.sorted_keys import SortedKeys
+
+JournalRow: TypeAlias = tuple[str, Cell]
+"""Its key and its value."""
+
+_PAGE_ROWS = 1000
+
+
+class Details:
+    """The changes, index rows and reminders of a journal's entries, in pages and in no order."""
+
+    def __init__(self, pages: KeyList) -> None:
+        self._pages = pages
+        self._length = 0
+
+    def add_page(self, rows: list[JournalRow]) -> None:
+        if rows:
+            self._pages.add(Ref(Space.JOURNAL, f"{self._length:020d}"), tuple(rows))
+            self._length += len(rows)
+
+    def __iter__(self) -> Iterator[JournalRow]:
+        return chain.from_iterable(page for _, page in self._pages.items())
+
+    def __len__(self) -> int:
+        return self._length
 
 
 class StagedTenant:
@@ -23,13 +50,14 @@ class StagedTenant:
         """By the workflow's id, where the source says."""
         self.origin: str | None = None
         """Of a copy: names the tenant in its source."""
-        self.journal = [scratch.new_list() for _ in ("head", "details", "entries")]
-        """In the order of writing: the head first, so that no new entry takes an id that is on
-        its way, and the entries last, so that one which is there is whole."""
+        self.head = scratch.new_list()
+        """The journal's rows that belong to no entry, each with its value."""
+        self.entries = scratch.new_list()
+        self.details = Details(scratch.new_list())
 
     @property
     def journal_rows(self) -> int:
-        return sum(map(len, self.journal))
+        return len(self.head) + len(self.details) + len(self.entries)
 
     def add_keys(self, columns: Columns) -> None:
         """As `SortedKeys.add`. A lock is left out: its holder renews and checks it elsewhere."""
@@ -38,12 +66,20 @@ class StagedTenant:
             columns = columns.where([lock is None for lock in found])
         self.keys.add(columns)
 
-    def add_history(self, ref: Ref, row: Row) -> None:
-        """A row of the journal."""
-        if not ref.key.startswith(format.LOCAL):
-            entry = format.entry_of(ref.key)
-            part = 0 if entry is None else 2 if entry == ref else 1
-            self.journal[part].add(ref, (row.value,), entry and entry.key)
+    def add_history(self, rows: Iterable[JournalRow]) -> None:
+        for some in chunks(rows, _PAGE_ROWS, lambda row: len(row[1])):
+            details = []
+            for key, value in some:
+                if key.startswith((format.CHANGES, format.INDEX)):  # nearly all of them
+                    details.append((key, value))
+                elif not key.startswith(format.LOCAL):
+                    entry = format.entry_of(key)
+                    if entry is None or entry.key == key:
+                        part = self.head if entry is None else self.entries
+                        part.add(Ref(Space.JOURNAL, key), (value,))
+                    else:
+                        details.append((key, value))
+            self.details.add_page(details)
 
 
 class Staging:

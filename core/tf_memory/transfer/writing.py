@@ -1,7 +1,9 @@
 """Writing one tenant's part of a plan in short conditional batches, and reading it back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
+from typing import TypeVar
 
 from tf_memory.admin.bulk import Bulk, Outcomes
 from tf_memory.admin.entrance import Intent, compact_erased
@@ -9,12 +11,16 @@ from tf_memory.api.browsing import Address
 from tf_memory.engine.batches import BATCH_ROWS, Batcher, chunks
 from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.operations import Decision, Operation, leave
+from tf_memory.engine.scratch import KeyList
 from tf_memory.journal.erasure import Erasure
 from tf_memory.model.errors import ConflictError
 from tf_memory.model.rows import Ref, Row, Rows, Space, unless_expired
 from tf_memory.transfer.comparison import WRITES, Comparison, Difference, Effect, Pair
 from tf_memory.transfer.merging import adopt, adopt_wording
+from tf_memory.transfer.staging import JournalRow
 from tf_memory.transfer.target import Seen, dated, is_as_wanted
+
+T = TypeVar("T")
 
 
 class TenantWriter:
@@ -43,17 +49,26 @@ class TenantWriter:
                             await change.add(_step([pair], comparison), pair.size)
 
     async def adopt_journal(self, *, verify: bool) -> None:
-        """Before the keys, so that the entry for those is the newest."""
-        parts = self._comparison.staged.journal
-        for part in parts:
-            async with self._gateway.batches() as batches:
-                for ref, (value, *_) in part.items():
-                    await batches.add(adopt(ref, Row(value)), len(value))
-            self._bulk.meter.advance(len(part))
-        for part in filter(None, parts[1:] if verify else ()):  # the target's head may be later
-            for some in chunks(part.items(), BATCH_ROWS, lambda staged: len(staged[1][0])):
-                wanted = {ref: Row(value) for ref, (value,) in some}
-                if await self._gateway.read_together(list(wanted)) != wanted:
+        """Before the keys, so that the entry for those is the newest.
+
+        The head comes first, so that no new entry takes an id that is on its way, and the entries
+        last, so that one which is there is whole.
+        """
+        staged, gateway = self._comparison.staged, self._gateway
+
+        async def commit(rows: list[JournalRow]) -> None:
+            await gateway.commit_each([adopt(some) for some in self._per_step(rows)])
+            self._bulk.meter.advance(len(rows))
+
+        for part in (_journal_rows(staged.head), staged.details, _journal_rows(staged.entries)):
+            async with Batcher(commit, partial(gateway.batch_rows, staged.journal_rows)) as batches:
+                for row in part:
+                    await batches.add(row, len(row[1]))
+        if verify:  # not the head, as the target's may be later
+            rows = chain(staged.details, _journal_rows(staged.entries))
+            for some in chunks(rows, BATCH_ROWS, lambda row: len(row[1])):
+                wanted = {Ref(Space.JOURNAL, key): Row(value) for key, value in some}
+                if await gateway.read_together(list(wanted)) != wanted:
                     raise _not_as_written("The journal does")
 
     async def write(self, effects: Iterable[Effect], intent: Intent) -> None:
@@ -61,8 +76,7 @@ class TenantWriter:
         comparison, erased = self._comparison, self._comparison.merge.erased
 
         async def commit(pairs: list[Pair]) -> None:
-            groups = [pairs] if self._gateway.atomic else [[pair] for pair in pairs]
-            await change.commit([_step(group, comparison) for group in groups])
+            await change.commit([_step(some, comparison) for some in self._per_step(pairs)])
 
         async with (
             self._bulk.change(self._gateway, intent) as change,
@@ -97,6 +111,14 @@ class TenantWriter:
         if verify and wrong > 0:
             which = "1 key does" if wrong == 1 else f"{wrong:,} keys do"
             raise _not_as_written(which).at(tenant, example)
+
+    def _per_step(self, batch: list[T]) -> list[list[T]]:
+        """One step takes a whole batch, where one commit can."""
+        return [batch] if self._gateway.atomic else [[each] for each in batch]
+
+
+def _journal_rows(part: KeyList) -> Iterator[JournalRow]:
+    return ((ref.key, value) for ref, (value,) in part.items())
 
 
 def _step(pairs: list[Pair], comparison: Comparison) -> Operation[Outcomes]:
