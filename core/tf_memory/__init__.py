@@ -6,6 +6,7 @@ Applications need `open` and the names here. The operator's larger tools are in 
 
 import importlib
 import os
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -193,7 +194,8 @@ def open(
 
     `master_key` opens an encrypted store, and has a new one encrypted: `keychain:NAME`,
     `file:PATH`, `env:VARIABLE` or `command:LINE`, by default TF_MEMORY_MASTER_KEY. If it is missing
-    or wrong, or the store is plain, every call raises MasterKeyError.
+    or wrong, every call raises MasterKeyError. So it does for a plain store, unless it is the key
+    of that store's encrypted recording.
 
     Raises InputError for what is no location, and UnsupportedError if its extra is not installed.
     """
@@ -220,8 +222,21 @@ def open(
     if key is not None:
         from tf_memory.backends.encrypted import encrypted
 
-        backend = encrypted(backend, key)
+        backend = encrypted(backend, key, _opens_a_recording(key, choice))
     return Store(backend, read_only=read_only or guarded, clock=clock, live=live, choice=choice)
+
+
+def _opens_a_recording(key: MasterKey, choice: StoreChoice) -> Callable[[str], Awaitable[bool]]:
+    known = set[str]()
+
+    async def ask(origin: str) -> bool:
+        from tf_memory.recording.encryption import opens_one  # which an encrypted store can skip
+
+        if origin not in known and await opens_one(key, origin, choice.recording):
+            known.add(origin)
+        return origin in known
+
+    return ask
 
 
 if TYPE_CHECKING:

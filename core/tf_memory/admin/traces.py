@@ -1,6 +1,8 @@
 """Everywhere that a tenant still holds some keys: live, expired, or as past copies."""
 
+import contextlib
 import enum
+import warnings
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from dataclasses import dataclass
 
@@ -10,9 +12,11 @@ from tf_memory.engine.scratch import Scratch
 from tf_memory.journal import format
 from tf_memory.journal.kept_drafts import KeptDrafts
 from tf_memory.model.arguments import checked
+from tf_memory.model.errors import InexactWarning
 from tf_memory.model.globs import Glob
 from tf_memory.model.query import Query
 from tf_memory.model.rows import Row, Space
+from tf_memory.model.sealed import DAMAGED
 
 
 class Held(enum.StrEnum):
@@ -45,7 +49,7 @@ async def traces(
     glob: Glob | str | None = None,
     *,
     workflow: str | None = None,
-    where: Callable[[Entry], bool] = lambda entry: True,
+    where: Callable[[Entry], bool] | None = None,
     mentions: str = "",
 ) -> AsyncGenerator[Trace, None]:
     """Each key that matches, once: the stored ones in order, then those that only history has.
@@ -53,7 +57,26 @@ async def traces(
     `where` is asked about each stored row and each copy. A copy whose values are no longer kept
     is put to it with an empty value. With no `workflow`, all workflows and the records are covered.
     `mentions` is as in `View`, and saves time: text that every row holds for which `where` is true.
+    Without the key of an encrypted recording, its copies have empty values, with an InexactWarning.
     """
+    from tf_memory.recording import access
+
+    for error in await access.unopened(gateway_of(tenant)) if where else ():
+        warnings.warn(f"{error.problem}.", InexactWarning, stacklevel=1)
+    found = all_traces(tenant, glob, workflow, where or (lambda entry: True), mentions)
+    async with contextlib.aclosing(found):
+        async for trace in found:
+            yield trace
+
+
+async def all_traces(
+    tenant: Tenant,
+    glob: Glob | str | None,
+    workflow: str | None,
+    where: Callable[[Entry], bool],
+    mentions: str = "",
+) -> AsyncGenerator[Trace, None]:
+    """As `traces`, for a caller that itself says which recordings could not be searched."""
     pattern, gateway = Glob(glob) if isinstance(glob, str) else glob, gateway_of(tenant)
     for scope in (Space.WORKFLOWS, Space.RECORDS) if workflow is None else (workflow,):
         async for entry in tenant.entries(View(scope, glob=pattern, mentions=mentions)):
@@ -95,4 +118,5 @@ async def past_copies(tenant: Tenant, workflow: str | None = None) -> AsyncItera
     from tf_memory.recording import access  # which a program's start can skip
 
     async for version in access.every_row(gateway, workflow):
-        yield Entry.of(tenant.name, version.ref, version.row or Row(""))
+        row = version.row or Row("")
+        yield Entry.of(tenant.name, version.ref, Row("") if row.value == DAMAGED else row)

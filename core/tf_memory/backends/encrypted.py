@@ -84,12 +84,13 @@ class _Seal:
 class _Keys:
     """What the objects of all event loops share."""
 
-    def __init__(self, master: MasterKey, may_be_plain: Callable[[str], bool]) -> None:
+    def __init__(self, master: MasterKey, may_be_plain: Callable[[str], Awaitable[bool]]) -> None:
         self.master = master
         self.may_be_plain = may_be_plain
         self.seals: dict[str, _Seal] = {}
         """By tenant; the store's own is under the empty name."""
-        self.was_encrypted = False
+        self.data_key: DataKey | None = None
+        """Set once it has been seen encrypted."""
 
 
 class EncryptedBackend(Backend):
@@ -105,6 +106,11 @@ class EncryptedBackend(Backend):
     @property
     def as_stored(self) -> Backend:
         return self._inner
+
+    def data_key(self) -> DataKey | None:
+        if self._keys.data_key is None and not self._seals:
+            raise MasterKeyError("The store's key is not known until the store has been read")
+        return self._keys.data_key
 
     def for_another_loop(self) -> Self:
         return type(self)(self._inner.for_another_loop(), self._keys)
@@ -275,24 +281,24 @@ class EncryptedBackend(Backend):
             return await self._keep(tenant, record)
         self._seals.pop(tenant, None)
         await keys.master.secret()
-        if not keys.was_encrypted:
+        if keys.data_key is None:
             if not (await inner.exists() and await inner.tenants()):
                 return _Seal(tenant, None, None)
             if await inner.encryption(tenant) or await inner.encryption(""):  # it is that new
                 return await self._load(tenant, to_write=to_write)
-            if keys.may_be_plain(inner.store_origin()):
+            if await keys.may_be_plain(inner.store_origin()):
                 return self._seals.setdefault(tenant, _Seal(tenant, None, None))
         raise MasterKeyError(
             f"A master key was given, but {inner.location} is "
-            f"{'no longer' if keys.was_encrypted else 'not'} encrypted",
+            f"{'no longer' if keys.data_key else 'not'} encrypted",
             "Leave out master_key= and TF_MEMORY_MASTER_KEY, or run tf-memory encryption enable.",
             argument="master_key=",
         )
 
     async def _keep(self, tenant: str, record: Encryption) -> _Seal:
         if (seal := self._seals.get(tenant)) is None or seal.record != record:
-            seal = _Seal(tenant, record, await self._keys.master.unlock(record))
-            self._seals[tenant], self._keys.was_encrypted = seal, True
+            key = self._keys.data_key = await self._keys.master.unlock(record)
+            seal = self._seals[tenant] = _Seal(tenant, record, key)
         return seal
 
     async def _adopt(self, tenant: str, of_store: Encryption) -> _Seal:
@@ -318,7 +324,7 @@ class _EncryptedHostedBackend(EncryptedBackend, HostedBackend):
 
 
 def encrypted(
-    inner: Backend, master: MasterKey, may_be_plain: Callable[[str], bool] = lambda origin: False
+    inner: Backend, master: MasterKey, may_be_plain: Callable[[str], Awaitable[bool]]
 ) -> Backend:
     """`inner` must have been told that there is a key. If the store is plain, that is an error
     unless `may_be_plain` says that the key is for something else of the store at this origin."""

@@ -20,6 +20,7 @@ from tf_memory.model.times import system_clock
 from tf_memory.model.whole_words import Match, Word
 
 if TYPE_CHECKING:
+    from tf_memory.sealing.cipher import DataKey
     from tf_memory.sealing.master_key import MasterKey
 
 EVERY_SPACE: Final = (Space.WORKFLOWS, Space.RECORDS, Space.JOURNAL)
@@ -300,6 +301,10 @@ class Backend(ABC):
     def as_stored(self) -> "Backend":
         """The backend that gives the values as they are stored, sealed or not."""
         return self
+
+    def data_key(self) -> "DataKey | None":
+        """For copies of values that are kept outside the store. None if it is plain."""
+        return None
 
     def store_origin(self) -> str:
         """Names the store for its recording, alike from any folder. It asks no server."""

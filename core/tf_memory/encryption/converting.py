@@ -9,6 +9,7 @@ from functools import partial
 
 from tf_memory.admin.bulk import Bulk, Meter, Progress, Report
 from tf_memory.api.store import Store
+from tf_memory.encryption import elsewhere
 from tf_memory.encryption.records import begin, change_record, not_encrypted, require_apart
 from tf_memory.encryption.surveying import starts_of_values
 from tf_memory.engine.batches import Batcher
@@ -31,6 +32,7 @@ _NOT_REACHED = (
 async def enable(store: Store, *, progress: Progress | None = None) -> Report:
     """Encrypt a store that was opened with a master key, with its journal. It is safe to repeat.
 
+    This user's recordings and kept drafts of it are encrypted too.
     `applied` counts the rows that were sealed, and `remains` says where plain ones may be left.
     With `failures` it is unfinished. Raises UnsupportedError for a host's file, NotFoundError if
     there is no store, and MasterKeyError if it is encrypted with another key.
@@ -46,6 +48,7 @@ async def enable(store: Store, *, progress: Progress | None = None) -> Report:
 async def disable(store: Store, *, progress: Progress | None = None) -> Report:
     """Decrypt the store, which earlier releases then open again. It is safe to repeat.
 
+    This user's recordings and kept drafts of it are decrypted too, if they have its key.
     `applied` counts the rows that were opened, and `skipped` the values that fail to open, which
     stay marked. With `failures` it is unfinished. Raises InputError if the store is not
     encrypted, and MasterKeyError for another key.
@@ -96,6 +99,8 @@ async def _convert(
     report = await bulk.run(work)
     if sealing and stored.compacts_all_tenants:
         await _compact(bulk, stored)
+    if sealing or not report.failures:
+        report.remains += await elsewhere.convert(stored, master, sealing=sealing)
     if not report.failures:
         await change_record(stored, finished)
     return report

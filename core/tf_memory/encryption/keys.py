@@ -3,13 +3,17 @@
 import time
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 
 from tf_memory.admin.bulk import Report
 from tf_memory.api.store import Store
+from tf_memory.encryption.elsewhere import in_each_recording
 from tf_memory.encryption.records import begin, change_record, not_encrypted, require_apart
 from tf_memory.model.arguments import checked
 from tf_memory.model.errors import MasterKeyError, StoreError
 from tf_memory.model.sealed import Encryption
+from tf_memory.recording.encryption import record_of, rewrap
+from tf_memory.recording.file import Recording
 from tf_memory.sealing import sources
 from tf_memory.sealing.master_key import MasterKey, ask
 
@@ -37,31 +41,39 @@ async def rotate(store: Store, to: str | MasterKey) -> Report:
     """Have another master key wrap the store's key, in place of the one that it was opened with.
 
     No value is rewritten, and running programs carry on. It is safe to repeat with either key.
-    `applied` counts the records that were changed. With `failures` it is unfinished. Raises
-    InputError if the store is not encrypted, and MasterKeyError if neither key is its own.
+    It reaches this user's encrypted recordings of the store, also of a plain one. `applied` counts
+    the records that were changed. With `failures` it is unfinished. Raises InputError if nothing
+    is encrypted, and MasterKeyError if neither key is its own.
     """
     stored, old = await begin(store)
     new = to if isinstance(to, MasterKey) else MasterKey(to)
     require_apart(new, stored)
 
-    async def rewrapped(record: Encryption | None) -> Encryption | None:
+    async def rewrapped(record: Encryption | None, what: str = "the store") -> Encryption | None:
         if record is None:
             return None
         try:
             await new.unlock(record, afresh=True)
         except MasterKeyError:
-            key = await old.unlock(record, afresh=True)
+            key = await old.unlock(record, what, afresh=True)
             return replace(record, wrapped=key.wrap(secret))
         return record
 
-    secret, report = await new.secret(), Report()
-    if await stored.encryption() is None:
-        raise not_encrypted(store)
-    report.applied += await change_record(stored, rewrapped)
-    for name in await stored.tenants() if stored.encrypts_by_tenant else ():
-        try:
-            report.applied += await change_record(stored.of_tenant(name), rewrapped)
-        except StoreError as error:
-            report.failures.append(error.at(name))
-    report.remains += [_NOT_REACHED, *[_ON_A_SERVER] * stored.remote]
+    async def in_recording(recording: Recording) -> None:
+        report.applied += await rewrap(recording, partial(rewrapped, what=recording.name))
+        reached.append(await record_of(recording))
+
+    secret, report, reached = await new.secret(), Report(), [await stored.encryption()]
+    if reached[0] is not None:
+        report.applied += await change_record(stored, rewrapped)
+        for name in await stored.tenants() if stored.encrypts_by_tenant else ():
+            try:
+                report.applied += await change_record(stored.of_tenant(name), rewrapped)
+            except StoreError as error:
+                report.failures.append(error.at(name))
+    failures = await in_each_recording(stored, in_recording)
+    if not any(reached):
+        raise failures[0] if failures else not_encrypted(store)
+    report.remains += [f"{error.problem}. It may keep its old master key." for error in failures]
+    report.remains += [_NOT_REACHED, *[_ON_A_SERVER] * bool(stored.remote and reached[0])]
     return report

@@ -2,15 +2,19 @@
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from tf_memory.admin.bulk import Meter, Progress
 from tf_memory.api.store import Store, gateway_to_all
+from tf_memory.encryption.elsewhere import in_each_recording
 from tf_memory.engine.gateway import Gateway
 from tf_memory.model.arguments import checked
 from tf_memory.model.errors import StoreError
 from tf_memory.model.query import Item, Query
 from tf_memory.model.rows import Space, to_bytes
 from tf_memory.model.sealed import MAGIC, State, is_sealed
+from tf_memory.recording.file import Recording
+from tf_memory.recording.seal import seal_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +27,16 @@ class TenantStatus:
 
 
 @dataclass(frozen=True, slots=True)
+class RecordingStatus:
+    """One of this user's recordings of the store. It is encrypted whole, or not at all."""
+
+    folder: Path
+    encrypted: bool
+    opens: bool
+    """Whether its values can be read: it is plain, or the master key that was given is its own."""
+
+
+@dataclass(frozen=True, slots=True)
 class StoreStatus:
     """What `status` found."""
 
@@ -30,13 +44,15 @@ class StoreStatus:
     """As `state_of`."""
     tenants: list[TenantStatus] = field(default_factory=list)
     failures: list[StoreError] = field(default_factory=list)
-    """Tenants that could not be read."""
+    """Tenants and recordings that could not be read."""
+    recordings: list[RecordingStatus] = field(default_factory=list)
 
     @property
     def unfinished(self) -> bool:
         """Whether `enable`, or while it is `disabling` `disable`, has more to do."""
         if self.state == "encrypted":
-            return any(tenant.plain for tenant in self.tenants)
+            plain_past = any(not recording.encrypted for recording in self.recordings)
+            return plain_past or any(tenant.plain for tenant in self.tenants)
         return self.state is not None
 
 
@@ -54,8 +70,15 @@ async def state_of(store: Store) -> State | None:
 async def status(store: Store, *, progress: Progress | None = None) -> StoreStatus:
     """Count every tenant's sealed and plain rows. A store opened with `MasterKey(None)` will do.
 
+    It tells of this user's recordings too, also those of a plain store.
     Raises NotFoundError if there is no store, and MasterKeyError for a key that is not its own.
     """
+
+    async def note(recording: Recording) -> None:
+        seal = await recording.read(seal_of)
+        encrypted, opens = seal.record is not None, seal.refusal is None
+        found.recordings.append(RecordingStatus(recording.folder, encrypted, opens))
+
     stored, meter = gateway_to_all(store).as_stored(), Meter(progress)
     await stored.require_store()
     record, master = await stored.encryption(), store.master_key
@@ -73,6 +96,7 @@ async def status(store: Store, *, progress: Progress | None = None) -> StoreStat
             found.failures.append(error.at(name))
         else:
             found.tenants.append(TenantStatus(name, sealed, rows - sealed))
+    found.failures.extend(await in_each_recording(stored, note))
     return found
 
 

@@ -17,7 +17,7 @@ from collections.abc import (
 )
 from functools import partial
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tf_memory import log
 from tf_memory.backends import sifting
@@ -46,6 +46,9 @@ from tf_memory.model.rows import CLAIMS, Ref, Row, Space
 from tf_memory.model.sealed import Encryption, is_sealed
 from tf_memory.model.standby import Standby
 from tf_memory.model.whole_words import Match, Word
+
+if TYPE_CHECKING:
+    from tf_memory.sealing.cipher import DataKey
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -106,6 +109,10 @@ class Gateway:
 
     def store_origin(self) -> str:
         return self._loops.first_backend.store_origin()
+
+    def data_key(self) -> "DataKey | None":
+        """As `Backend.data_key`. Raises MasterKeyError if that cannot be told yet."""
+        return self._loops.first_backend.data_key()
 
     async def tenants(self) -> list[str]:
         return await self._backend.tenants()

@@ -9,7 +9,7 @@ from tf_memory.admin.selection import Selection, change_chosen, chosen_in
 from tf_memory.admin.traces import Held, Trace
 from tf_memory.api.browsing import Address, Entry
 from tf_memory.api.fanout import across
-from tf_memory.api.store import Store
+from tf_memory.api.store import Store, gateway_to_all
 from tf_memory.api.tenant import Tenant, gateway_of
 from tf_memory.cautions import Cautions
 from tf_memory.engine import operations
@@ -22,6 +22,7 @@ from tf_memory.model.arguments import checked
 from tf_memory.model.errors import InputError, StoreError, some_of
 from tf_memory.model.rows import to_bytes
 from tf_memory.model.whole_words import Word
+from tf_memory.recording.access import unopened
 from tf_memory.retention.safety_net import drop_held
 from tf_memory.retention.triggerfish import session_of
 
@@ -47,6 +48,7 @@ class ErasePlan:
         self._subject = subject
         self._sizes: dict[str, int] = {}
         self._applied = False
+        self._unsearched: list[str] = []
 
     @property
     def tenants(self) -> list[str]:
@@ -106,6 +108,7 @@ class ErasePlan:
         bulk.meter = Meter(progress, len(self.selection))
         bulk.report.failures += self.failures
         report = await bulk.run(work)
+        report.remains += self._unsearched
         self._applied = True
         return report
 
@@ -113,7 +116,8 @@ class ErasePlan:
     async def mentions(self, *, progress: Progress | None = None) -> Mentions:
         """Search every tenant for what the erase would leave, or after `apply` for what it left.
 
-        `progress` counts tenants. One that cannot be read is among the `failures`.
+        `progress` counts tenants. One that cannot be read is among the `failures`, and so is an
+        encrypted recording without its key.
         """
         names, found = await self.store.tenants(), Mentions()
         meter = Meter(progress, len(names))
@@ -131,6 +135,7 @@ class ErasePlan:
                 found.unsearched.add(each)
             else:
                 found.add(each)
+        found.failures += await unopened(gateway_to_all(self.store))
         for some in (found.found, found.similar):
             some.sort(key=lambda each: (to_bytes(each.tenant), -each.match))
         return found
@@ -195,6 +200,9 @@ async def plan_erase(
                 plan.selection.discard(address)
         else:
             plan.notes += [note for note in notes if note not in plan.notes]
+    unsearched = [f"{error.problem}." for error in await unopened(gateway_to_all(store))]
+    plan.notes += unsearched
+    plan._unsearched = unsearched  # noqa: SLF001
     if "*" in text and not (plan or plan.failures):
         raise InputError("The text to erase is no pattern", "Give the id itself, without the *.")
     return plan

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 
-from tf_memory.admin.traces import Trace, traces
+from tf_memory.admin.traces import Trace, all_traces
 from tf_memory.api.browsing import Entry
 from tf_memory.api.tenant import Tenant
 from tf_memory.model.rows import Cell
@@ -29,7 +29,7 @@ class Subject:
     async def traces(self, tenant: Tenant) -> AsyncIterator[Trace]:
         """Their keys, then the indexes of their lineage records. A key can come twice."""
         records = set[str]()
-        async for trace in traces(tenant, where=self.has, mentions=self.word.needle):
+        async for trace in all_traces(tenant, None, None, self.has, self.word.needle):
             yield trace
             workflow, key = trace.address.workflow, trace.address.key
             if workflow is None and key.startswith("lineage:"):
@@ -43,5 +43,5 @@ class Subject:
             return entry.workflow is None and lineage_record_of(entry.key, entry.value) in records
 
         if records:
-            async for trace in traces(tenant, "lineage-*", where=is_index):
+            async for trace in all_traces(tenant, "lineage-*", None, is_index):
                 yield trace

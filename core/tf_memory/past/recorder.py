@@ -21,13 +21,14 @@ from tf_memory.model.errors import (
     ClosedError,
     CorruptError,
     InputError,
+    MasterKeyError,
     NotFoundError,
     StoreError,
 )
 from tf_memory.model.rows import Ref, Space
 from tf_memory.model.times import HOUR, SECOND
 from tf_memory.past.intake import Intake, Writes
-from tf_memory.recording import access, catalogs, coverage, keys, places
+from tf_memory.recording import access, catalogs, coverage, encryption, keys, places
 from tf_memory.recording.file import get
 from tf_memory.sealing.master_key import MasterKey
 
@@ -41,6 +42,7 @@ _HEARTBEAT = 5 * SECOND
 """A round that found nothing is written down only this often."""
 _LATE = 5 * SECOND
 _ROUNDS_PER_PASS = 3
+_FINAL = CorruptError, NotFoundError, MasterKeyError
 _WAIT_SECONDS, _LOCK_RETRY_SECONDS, _RESTART_SECONDS = 60.0, 0.25, 2.0
 
 
@@ -115,8 +117,9 @@ class Recorder:
         if keep <= timedelta() or (every is not None and every <= timedelta()):
             raise InputError("A length of time must be more than zero", "Try 7d, or 1s.")
         self._store, self._gateway = store, gateway_to_all(store)
-        self._key = MasterKey(encrypt_with) if isinstance(encrypt_with, str) else encrypt_with
         self._recording = access.of_store(self._gateway)
+        key = MasterKey(encrypt_with) if isinstance(encrypt_with, str) else encrypt_with
+        self._recording.master = key or store.master_key
         self.folder: Path = self._recording.folder
         """Where the recording is."""
         self._keep = keep // timedelta(milliseconds=1)
@@ -131,7 +134,8 @@ class Recorder:
         """One pass over every tenant. If another recorder runs, it waits for that one's instead.
 
         A tenant that fails is among the `troubles`. Raises a StoreError if the store cannot be
-        reached or the recording cannot be written.
+        reached or the recording cannot be written, and MasterKeyError if that is encrypted with
+        another key, or none was given.
         """
         asked, give_up = await self._gateway.synced_now(), time.monotonic() + _WAIT_SECONDS
         while not await self._take_over():
@@ -149,7 +153,8 @@ class Recorder:
         """Pass after pass, without end. It stands by while another recorder runs.
 
         It outlasts a store that fails and a full disk, which leave a gap. Once it has started, it
-        raises only if the recording is damaged or was removed.
+        raises only if the recording is damaged or was removed, or if it was encrypted without the
+        recorder having the key, or decrypted.
         """
         while not await self._take_over():
             yield Pass(standing_by=True)
@@ -161,7 +166,7 @@ class Recorder:
             except ClosedError:
                 raise
             except StoreError as error:
-                if self._session is None and isinstance(error, CorruptError | NotFoundError):
+                if self._session is None and isinstance(error, _FINAL):
                     raise
                 failure = error
             done.troubles += self._troubles.note(None, failure)
@@ -197,15 +202,34 @@ class Recorder:
         recording = self._recording
         if self._lock is None:
             if await asyncio.to_thread(places.may_hold_one, self.folder):
-                await recording.open()
+                await self._encrypt()  # beside a recorder without the key too, which that stops
             else:
                 await self._store.require_exists()  # a typo must not leave a recording behind
+                await self._require_right_key()
             self._lock = await asyncio.to_thread(recording.take_lock)
-            if self._lock is not None:
-                await recording.open()
-                if not self._temporary:
-                    await asyncio.to_thread(places.note_elsewhere, recording.origin, self.folder)
+            if self._lock is not None and not self._temporary:
+                await asyncio.to_thread(places.note_elsewhere, recording.origin, self.folder)
+        if self._lock is not None:
+            await self._encrypt()
         return self._lock is not None
+
+    async def _encrypt(self) -> None:
+        """If there is a key, and it is not yet. Raises if it is encrypted with another."""
+        recording = self._recording
+        record = await encryption.record_of(recording)
+        if recording.master is not None and not recording.stays_encrypted:
+            if record is None:
+                await self._require_right_key()
+            await encryption.encrypt(recording, recording.master)
+            recording.stays_encrypted = True
+
+    async def _require_right_key(self) -> None:
+        """Ahead of encrypting with it: an encrypted store's recording gets no other key."""
+        if (master := self._recording.master) is not None:
+            await self._store.require_exists()
+            await master.secret()
+            if (of_store := await self._gateway.encryption()) is not None:
+                await master.unlock(of_store, afresh=True)
 
     async def _begin_session(self) -> _Session:
         async def prepare(scanned: Scanned) -> None:

@@ -20,9 +20,17 @@ from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.operations import NOTHING, Decision, Operation
 from tf_memory.engine.scratch import HoldsScratch, KeyList, Scratch
 from tf_memory.model.arguments import checked
-from tf_memory.model.errors import ConflictError, InputError, NotFoundError, StoreError, some_of
+from tf_memory.model.errors import (
+    ConflictError,
+    InputError,
+    NotFoundError,
+    StoreError,
+    quoted,
+    some_of,
+)
 from tf_memory.model.globs import Glob
 from tf_memory.model.rows import Ref, Row, Rows, Space, unless_expired
+from tf_memory.model.sealed import is_damaged
 from tf_memory.model.times import to_iso, to_ms
 from tf_memory.recording import access, coverage, erasure, keys
 
@@ -136,7 +144,7 @@ class Rewind(HoldsScratch):
     ) -> None:
         gateway, planned, counts = gateway_of(tenant), self._scratch.new_list(), Counter[Move]()
         erasures, erased = await _erasures(gateway, self.to)
-        time = await gateway.synced_now()
+        time, damaged = await gateway.synced_now(), 0
         for both in sources:
             async for old, new in both:
                 meter.advance(1)
@@ -144,6 +152,9 @@ class Rewind(HoldsScratch):
                 if entry is None or (then and now and _alike(then, now)):
                     continue
                 if any(each and each.lock for each in (old, new)):  # it is its holder's alone
+                    continue
+                if then and is_damaged(then.value):
+                    damaged += 1
                     continue
                 if then and revive and then.expired(time):
                     then = then._replace(expires_at=time + (then.expires_at or 0) - self.to)
@@ -157,7 +168,9 @@ class Rewind(HoldsScratch):
                 rows = now and tuple(now), then and tuple(then)
                 planned.add(entry.ref, (move.value, bool(unindexed), *rows))
                 counts[move] += 1
-        notes = []
+        which = "1 key" if damaged == 1 else f"{damaged:,} keys"
+        said = f"What {which} of {quoted(tenant.name)} held then cannot be decrypted: left out."
+        notes = [said] * bool(damaged)
         for moves in ((Move.CREATE, Move.REPLACE), (Move.REMOVE,)):
             records = planned.items(Space.RECORDS)
             chosen = (Address(tenant.name, None, ref.key) for ref, (m, *_) in records if m in moves)

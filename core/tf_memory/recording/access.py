@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from tf_memory.engine.gateway import Gateway
@@ -11,12 +12,15 @@ from tf_memory.model.errors import StoreError
 from tf_memory.model.rows import Ref, Row
 from tf_memory.recording import coverage, keys, places
 from tf_memory.recording.file import Recording
+from tf_memory.recording.seal import seal_of
+from tf_memory.sealing.master_key import MasterKey
 
 
 def of_store(gateway: Gateway) -> Recording:
     """The one that was named, else the one in the state folder. It may not be there."""
     origin = gateway.store_origin()
-    return Recording(gateway.recording or places.default_folder(origin), origin)
+    folder = gateway.recording or places.default_folder(origin)
+    return Recording(folder, origin, gateway.master_key, needs_key=True)
 
 
 async def if_any(gateway: Gateway) -> Recording | None:
@@ -27,10 +31,26 @@ async def if_any(gateway: Gateway) -> Recording | None:
 
 
 async def at_hand(gateway: Gateway) -> list[Recording]:
-    """Every recording of the store that this user is known to have."""
-    origin = gateway.store_origin()
-    folders = await asyncio.to_thread(places.all_folders, origin, gateway.recording)
-    return [Recording(folder, origin) for folder in folders]
+    """Every recording of the store that this user is known to have. None needs its key."""
+    return await of_origin(gateway.store_origin(), gateway.recording, gateway.master_key)
+
+
+async def of_origin(origin: str, named: Path | None, master: MasterKey | None) -> list[Recording]:
+    """As `at_hand`."""
+    folders = await asyncio.to_thread(places.all_folders, origin, named)
+    return [Recording(folder, origin, master, needs_key=False) for folder in folders]
+
+
+async def unopened(gateway: Gateway) -> list[StoreError]:
+    """An error for each recording at hand of which a search sees only the names of keys."""
+    errors = []
+    for recording in await at_hand(gateway):
+        with contextlib.suppress(StoreError):
+            async with recording:
+                if error := (await recording.read(seal_of)).refusal:
+                    error.problem += ", so the values that it keeps were not searched"
+                    errors.append(error)
+    return errors
 
 
 async def has_workflow(gateway: Gateway, workflow: str) -> bool:

@@ -9,19 +9,22 @@ from dataclasses import replace
 from functools import partial
 from typing import Self, TypeVar
 
-from tf_memory.backends.sqlite import matching
+from tf_memory.backends import sifting
+from tf_memory.backends.sqlite import matching, queries
 from tf_memory.backends.sqlite.cells import read_key
 from tf_memory.backends.sqlite.frozen import FrozenBackend
 from tf_memory.engine.gateway import Gateway
 from tf_memory.hosts import SEARCH_INDEXES
 from tf_memory.journal import format
 from tf_memory.model.catalog import Catalog, Run
-from tf_memory.model.errors import InexactWarning, NotFoundError, StoreError
-from tf_memory.model.query import Count, Item, Page, Query, whole_item
+from tf_memory.model.errors import InexactWarning, MasterKeyError, NotFoundError, StoreError
+from tf_memory.model.query import Count, Item, Order, Page, Query, whole_item
 from tf_memory.model.rows import Ref, Row, Space, size_of
+from tf_memory.model.sealed import Encryption, is_damaged
 from tf_memory.model.times import to_iso
 from tf_memory.recording import access, catalogs, coverage, erasure, keys
 from tf_memory.recording.file import Recording, get
+from tf_memory.recording.seal import seal_of, values_of
 
 T = TypeVar("T")
 
@@ -36,6 +39,7 @@ class PastBackend(FrozenBackend):
         self.frozen = f"It is the store as it was at {to_iso(at)}. Rewind to put keys back."
         self.as_of = self._at = at
         self._present = present
+        self.master_key = present.master_key
         self._recording: Recording | None = None
         self._position = self._tenant = _NO_TENANT
         self._entered: set[str | None] = set()
@@ -62,7 +66,7 @@ class PastBackend(FrozenBackend):
 
     async def read(self, tenant: str, ref: Ref) -> Row | None:
         if ref.scope is not Space.JOURNAL:
-            return await super().read(tenant, ref)
+            return await self._query(tenant, partial(self._read, ref))
         with self._without_live(tenant):
             row = await self._present.of_tenant(tenant).read(ref)
             for item in self._then([whole_item(ref, row)] if row else []):
@@ -71,13 +75,27 @@ class PastBackend(FrozenBackend):
 
     async def scan(self, tenant: str, query: Query) -> Page:
         if query.scope is not Space.JOURNAL:
-            return await super().scan(tenant, query)
+            page = await self._query(tenant, partial(self._scan, query))
+            return page or await sifting.scan(partial(self.scan, tenant), query)
         with self._without_live(tenant):
             while (page := await self._present.of_tenant(tenant).scan(query)).items:
                 if (items := self._then(page.items)) or not page.more:
                     return Page(items, page.more)
                 query = replace(query.following(page), limit=max(query.limit, 100))
         return Page([], False)
+
+    async def count(self, tenant: str, query: Query, now: int) -> Count:
+        def count(db: sqlite3.Connection) -> Count | None:
+            is_sifted = query.mentions and seal_of(db).record
+            return None if is_sifted else queries.count(db, self._as_stored(query, db), now)
+
+        if (found := await self._query(tenant, count)) is not None:
+            return found
+        return await sifting.count(partial(self.scan, tenant), query, now)
+
+    async def encryption(self, tenant: str) -> Encryption | None:
+        """That of the recording."""
+        return (await (await self._opened()).read(seal_of)).record
 
     async def census(self, tenant: str, now: int) -> dict[str, Count]:
         return await self._query(tenant, partial(_census, now=now))
@@ -143,6 +161,8 @@ class PastBackend(FrozenBackend):
                 recording = access.of_store(self._present)
                 try:
                     await recording.read(self._prepare)
+                    if self.master_key and (await recording.read(seal_of)).record is None:
+                        await self._require_use_for_key()
                 except BaseException:
                     await recording.close()
                     raise
@@ -162,6 +182,45 @@ class PastBackend(FrozenBackend):
             for sentence in await self.doubts(tenant):
                 self._warn(sentence)
         return recording
+
+    async def _require_use_for_key(self) -> None:
+        try:
+            await self._present.require_store()
+        except StoreError as error:
+            if isinstance(error, MasterKeyError):
+                raise
+
+    def _read(self, ref: Ref, db: sqlite3.Connection) -> Row | None:
+        row = queries.read(db, ref)
+        return row and row._replace(value=values_of(db, self._tenant).open(ref, row.value))
+
+    def _scan(self, query: Query, db: sqlite3.Connection) -> Page | None:
+        """None for a search in sealed values, which takes many short reads instead."""
+        if seal_of(db).record is None:
+            return queries.scan(db, query)
+        return None if query.mentions else query.fill(self._opened_items(query, db))
+
+    def _opened_items(self, query: Query, db: sqlite3.Connection) -> Iterator[Item]:
+        values = values_of(db, self._tenant)
+        stored = replace(self._as_stored(query, db), preview=None)
+        while (page := queries.scan(db, stored)).items:
+            for ref, (value, *times), _ in page.items:
+                yield query.shortened(whole_item(ref, Row(values.open(ref, value), *times)))
+            if not page.more:
+                return
+            stored = stored.following(page)
+
+    def _as_stored(self, query: Query, db: sqlite3.Connection) -> Query:
+        """With the size that its edge has when it is sealed."""
+        if (edge := query.after) is None or query.order is not Order.SIZE or not seal_of(db).record:
+            return query
+        from tf_memory.sealing.cipher import OVERHEAD  # only a key needs the extra
+
+        size = edge.size + OVERHEAD
+        if (row := queries.read(db, edge.ref)) is not None:
+            opened = values_of(db, self._tenant).open(edge.ref, row.value)
+            size = size_of(row.value) if is_damaged(opened) else size
+        return replace(query, after=edge._replace(size=size))
 
     def _prepare(self, db: sqlite3.Connection) -> None:
         self._position = coverage.locate(db, self._at)

@@ -9,6 +9,7 @@ from typing import Any
 from tf_memory.model.catalog import RECENT_RUNS, Catalog, Run
 from tf_memory.model.query import NEVER
 from tf_memory.model.rows import Row, to_bytes, to_text
+from tf_memory.model.sealed import is_damaged
 from tf_memory.recording import keys
 from tf_memory.recording.timeline import time_of
 
@@ -48,7 +49,7 @@ def add(db: sqlite3.Connection, tenant: int, catalog: Catalog, now: int) -> None
 
 
 def at(db: sqlite3.Connection, tenant: int, position: int, *, runs: bool) -> Catalog:
-    if (row := keys.held_at(db, tenant, keys.CATALOG, position)) is None:
+    if (row := keys.held_at(db, tenant, keys.CATALOG, position)) is None or is_damaged(row.value):
         return Catalog(writable=False)
     about, time = json.loads(row.value), time_of(position)
     about["disabled"] = frozenset(about["disabled"])

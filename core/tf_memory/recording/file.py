@@ -14,10 +14,12 @@ from typing import Any, Final, Self, TypeVar
 from tf_memory.backends.sqlite import faults
 from tf_memory.backends.sqlite.connection import CREATING
 from tf_memory.backends.sqlite.worker import Worker, connect
+from tf_memory.model import sealed
 from tf_memory.model.errors import (
     BusyError,
     CorruptError,
     InputError,
+    MasterKeyError,
     NewerFormatError,
     NotFoundError,
     StorageError,
@@ -25,12 +27,16 @@ from tf_memory.model.errors import (
 )
 from tf_memory.model.rows import to_bytes, to_text
 from tf_memory.recording import places
+from tf_memory.recording.seal import Seal
+from tf_memory.sealing.master_key import MasterKey
 
 T = TypeVar("T")
 
 FORMAT: Final = 1
+"""That of a plain one."""
 
 _APPLICATION = int.from_bytes(b"TFMR")
+_READABLE = FORMAT, sealed.FORMAT
 _WAIT_MS = 10_000
 _LARGE_PAGES = 4096
 _START_ANEW = "Move it away to start a new one."
@@ -59,12 +65,29 @@ _SCHEMA = f"""
     CREATE TABLE erasures (tenant, entry, state, PRIMARY KEY (tenant, entry)) WITHOUT ROWID"""
 
 
-class Recording:
-    """One connection to the recording of the store that `origin` names. Use it in `async with`."""
+class _Resealed(Exception):
+    """Has the record of the encryption, which is not the one that a job was about to go by."""
 
-    def __init__(self, folder: Path, origin: str) -> None:
+
+class Recording:
+    """One connection to the recording of the store that `origin` names. Use it in `async with`.
+
+    If it is encrypted and `master` is not its key, every job raises MasterKeyError. Unless it
+    `needs_key`, only one that adds a value does, and the others find every value marked.
+    """
+
+    def __init__(
+        self, folder: Path, origin: str, master: MasterKey | None, *, needs_key: bool
+    ) -> None:
         self.folder = folder
         self.origin = origin
+        self.name = f"the recording in {folder}"
+        self.master = master
+        self.stays_encrypted = False
+        """Whether every job is refused once someone has decrypted it."""
+        self._needs_key = needs_key
+        self._seal: tuple[str | None, Seal] = None, Seal()
+        """With its record as that is stored."""
         self._path = folder / places.FILE
         self._worker: Worker | None = None
         self._in_transaction = False
@@ -180,8 +203,8 @@ class Recording:
         db.execute(f"PRAGMA busy_timeout = {_WAIT_MS}")
         if db.execute("PRAGMA application_id").fetchall() != [(_APPLICATION,)]:
             raise self._damaged("it is empty, or another program's")
-        if (found := db.execute("PRAGMA user_version").fetchall()[0][0]) != FORMAT:
-            error = NewerFormatError(found, FORMAT)
+        if (found := db.execute("PRAGMA user_version").fetchall()[0][0]) not in _READABLE:
+            error = NewerFormatError(found, max(_READABLE))
             error.problem = error.problem.replace("The data", f"The recording in {self.folder}")
             raise error
         if (store := to_text(get(db, "store") or "")) != self.origin:
@@ -197,13 +220,42 @@ class Recording:
         def whole(db: sqlite3.Connection) -> T:
             with db:
                 db.execute(str(begin))
-                return job(db)
+                return by_its_seal(db)
+
+        def by_its_seal(db: sqlite3.Connection) -> T:
+            text, seal = self._seal
+            if (stored := get(db, "encryption")) != text:
+                raise _Resealed(stored)
+            if self._needs_key:
+                seal.require_key()
+            if self.stays_encrypted and seal.record is None:
+                problem = f"The recording in {self.folder} is no longer encrypted"
+                raise MasterKeyError(problem, "Start the recorder again.")
+            vars(db)["seal"] = seal
+            return job(db)
 
         worker = (await self.open())._worker  # noqa: SLF001
         assert worker is not None
-        with self._explained():
-            alone = begin is not None and not self._in_transaction
-            return await worker.run(whole if alone else job, stoppable=begin == "BEGIN")
+        run = job if begin is None else by_its_seal if self._in_transaction else whole
+        while True:
+            try:
+                with self._explained():
+                    return await worker.run(run, stoppable=begin == "BEGIN")
+            except _Resealed as found:
+                text = found.args[0]
+            self._seal = text, Seal() if text is None else await self._unlock(text)
+
+    async def _unlock(self, text: str) -> Seal:
+        try:
+            record = sealed.Encryption.read(text)
+            if self.master is None or self.master.source is None:
+                problem = f"The recording in {self.folder} is encrypted"
+                raise sealed.no_key(f"{problem}, and no master key was given")
+            return Seal(record, await self.master.unlock(record, self.name))
+        except MasterKeyError as error:
+            return Seal(record, refusal=error)
+        except CorruptError:
+            raise self._damaged("the record of its encryption was changed") from None
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:

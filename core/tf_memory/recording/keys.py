@@ -1,6 +1,7 @@
 """The versions of keys in a recording: adding, reading, ageing and forgetting them."""
 
 import contextlib
+import functools
 import json
 import sqlite3
 from collections.abc import Iterable, Sequence
@@ -11,8 +12,9 @@ from tf_memory.engine.batches import chunks
 from tf_memory.engine.changes import own_time
 from tf_memory.model.progress import fallen
 from tf_memory.model.query import NEVER, Item, whole_item
-from tf_memory.model.rows import Ref, Row, Space, to_bytes
+from tf_memory.model.rows import Cell, Ref, Row, Space, to_bytes
 from tf_memory.recording.file import get, one, owe_scrub, put
+from tf_memory.recording.seal import Seal, Values, values_of
 from tf_memory.recording.timeline import TIME_MASK, in_era_of, next_position, time_of
 
 CATALOG: Final = Ref(Space.JOURNAL, "catalog")
@@ -67,17 +69,18 @@ def add(
 ) -> int:
     """A version for each row that differs from the latest one. Gives how many those were."""
     now, id, versions, new_keys, old_keys = advance(db, seen.by), get(db, "next"), [], [], []
+    values = values_of(db, tenant)
     for ref, row in rows:
         place = _place(tenant, ref)
         key, since, _, erased, *cells = _latest(db, place) or (None, 0, None, None, None)
-        if row == (before := _row(cells)):
+        if row == (before := _row(values, ref, cells)):
             continue
         at = now
         if seen.after is not None and (own := own_time(row, before, seen.after, seen.by)) < seen.by:
             at = max(in_era_of(now, own), since)
         value, updated_at, expires_at = row or (None, None, None)
-        bound = (None, None) if value is None else bind_value(value)
-        fell = json.dumps(list(down)) if (down := fallen(before, row)) else None
+        bound = (None, None) if value is None else bind_value(values.seal(ref, value))
+        fell = _fell(values, ref, before, row)
         versions.append((id, tenant, key or id, at, *seen, fell, updated_at, expires_at, *bound))
         state = at, None if row is None else id, expires_at
         if key is None:
@@ -116,7 +119,8 @@ def latest_rows(
         FROM keys k LEFT JOIN versions v ON v.id = k.version
         WHERE k.tenant = ? AND (k.space, k.workflow, k.key) > (?, {CELL}, {CELL}) AND k.space < 2
         ORDER BY k.space, k.workflow, k.key"""
-    return [(_ref(*f[:3]), _row(f[3:])) for f in _page(db, sql, start, 3)]
+    values = values_of(db, tenant)
+    return [(ref := _ref(*f[:3]), _row(values, ref, f[3:])) for f in _page(db, sql, start, 3)]
 
 
 def as_items(rows: Iterable[tuple[Ref, Row | None]]) -> list[Item]:
@@ -163,11 +167,12 @@ def versions(
             v.at, v.after, v.seen, v.in_gap, v.id, b.id IS NULL AND k.erased NOT NULL
         FROM {source} LEFT JOIN versions b ON b.id = {_EARLIER}
         WHERE {where} AND {bound} <= ? ORDER BY {order}"""
+    values = values_of(db, tenant)
     return [
         Version(
-            _ref(*f[:3]),
-            _row(f[3:6]),
-            _row(f[6:9]),
+            at := _ref(*f[:3]),
+            _row(values, at, f[3:6]),
+            _row(values, at, f[6:9]),
             f[9],
             Seen(f[10], f[11], bool(f[12])),
             f[13],
@@ -204,12 +209,12 @@ def erased_since(db: sqlite3.Connection, tenant: int, position: int) -> list[Ref
 
 def forget(db: sqlite3.Connection, tenant: int, rows: Iterable[tuple[Ref, Row | None]]) -> None:
     """Remove all that is recorded of these keys, but for the row that each has in the store now."""
-    before, now = db.total_changes, get(db, "latest")
+    before, now, values = db.total_changes, get(db, "latest"), values_of(db, tenant)
     for ref, row in rows:
         if (found := _latest(db, _place(tenant, ref))) is None:
             continue
         key, since, version, _, *cells = found
-        kept = version if row is not None and row == _row(cells) else None
+        kept = version if row is not None and row == _row(values, ref, cells) else None
         lost = db.execute(
             "DELETE FROM versions WHERE key = ? AND id IS NOT ?", (key, kept)
         ).rowcount
@@ -251,7 +256,27 @@ def clear(db: sqlite3.Connection, tenant: int) -> None:
 
 def held_at(db: sqlite3.Connection, tenant: int, ref: Ref, position: int) -> Row | None:
     sql = f"SELECT {_ROW} {_HELD}"
-    return next(map(_row, db.execute(sql, (*_place(tenant, ref), position)).fetchall()), None)
+    found = db.execute(sql, (*_place(tenant, ref), position)).fetchall()
+    return _row(values_of(db, tenant), ref, found[0]) if found else None
+
+
+def reseal(db: sqlite3.Connection, to: Seal) -> None:
+    """Write every value again, as the new seal has it."""
+    sql = f"""
+        SELECT v.id, v.tenant, k.space, k.workflow, k.key, v.value,
+            CASE WHEN v.fell NOT NULL THEN (SELECT value FROM versions WHERE id = {_EARLIER}) END
+        FROM versions v CROSS JOIN keys k ON k.id = v.key
+        WHERE v.id < ? AND v.value NOT NULL ORDER BY v.id DESC"""
+    both = functools.cache(lambda tenant: (values_of(db, tenant), to.of_tenant(db, tenant)))
+    last = NEVER  # newest first, so that an earlier version is still as it was
+    while page := _page(db, sql, [last], 5):
+        changed = []
+        for id, tenant, *place, stored, earlier in page:
+            (old, new), ref = both(tenant), _ref(*place)
+            value = old.open(ref, stored)
+            fell = _fell(new, ref, _row(old, ref, [earlier]), Row(value))
+            changed.append((*bind_value(new.seal(ref, value)), fell, last := id))
+        db.executemany(f"UPDATE versions SET value = {CELL}, fell = ? WHERE id = ?", changed)
 
 
 def views(position: int) -> list[str]:
@@ -318,5 +343,9 @@ def _ref(space: int, workflow: str | bytes, key: str | bytes) -> Ref:
     return Ref(_SPACES[space] if space else read_key(workflow), read_key(key))
 
 
-def _row(cells: Sequence[Any]) -> Row | None:
-    return None if cells[0] is None else Row(*cells)
+def _row(values: Values, ref: Ref, cells: Sequence[Any]) -> Row | None:
+    return None if cells[0] is None else Row(values.open(ref, cells[0]), *cells[1:])
+
+
+def _fell(values: Values, ref: Ref, before: Row | None, row: Row | None) -> Cell | None:
+    return values.label(ref, json.dumps(list(down))) if (down := fallen(before, row)) else None

@@ -49,6 +49,11 @@ class Cipher:
         nonce, place = os.urandom(_NONCE_BYTES), key.encode("utf-8", "surrogateescape")
         return header + nonce + self._aead.encrypt(nonce, plain, _start_of(scope) + place)
 
+    def digest(self, ref: Ref, text: str) -> bytes:
+        """Alike for the same text in the same place: the tag, which GCM-SIV derives from both."""
+        place = _start_of(ref.scope) + to_bytes(ref.key)
+        return self._aead.encrypt(bytes(_NONCE_BYTES), b"d" + to_bytes(text), place)[-_TAG_BYTES:]
+
     def open(self, ref: Ref, stored: Cell) -> Cell | None:
         """None unless this key sealed these very bytes for this place."""
         if not isinstance(stored, bytes):
@@ -71,6 +76,7 @@ class DataKey:
         self.id = id
         self._secret = secret
         self._for_records = Cipher(secret, "record")
+        self.for_drafts = Cipher(secret, "drafts")
 
     @classmethod
     def new(cls) -> Self:

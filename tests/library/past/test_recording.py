@@ -317,7 +317,7 @@ async def test_where_it_is_can_be_named(tmp_path, monkeypatch):
         ("empty", tf_memory.CorruptError, "is damaged"),
         ("nonsense", tf_memory.CorruptError, "is damaged"),
         ("cut short", tf_memory.CorruptError, "is damaged"),
-        ("newer", tf_memory.NewerFormatError, "recording in .* has format version 2"),
+        ("newer", tf_memory.NewerFormatError, "recording in .* has format version 3"),
         ("foreign", tf_memory.InputError, "is of another store: .*other.db"),
     ],
 )
@@ -332,7 +332,7 @@ async def test_a_bad_recording_names_its_fault(store, memory, clock, folder, fau
             await other.tenant("default").storage.set("k", "1")
             await record(other)
     elif fault == "newer":
-        sql(file, "PRAGMA user_version = 2")
+        sql(file, "PRAGMA user_version = 3")
     elif fault != "missing":
         kept = {"empty": b"", "nonsense": b"nonsense" * 1000, "cut short": file.read_bytes()[:9000]}
         file.write_bytes(kept[fault])
