@@ -38,6 +38,11 @@ os.environ.update(
     LANGSMITH_TRACING="false",  # LangGraph would send traces to its makers
     LANGSMITH_ENDPOINT=_nowhere,
 )
+# Nor is the developer's keychain in reach, by any of keyring's backends.
+os.environ.update(
+    PYTHON_KEYRING_BACKEND="keyring.backends.fail.Keyring",
+    DBUS_SESSION_BUS_ADDRESS=f"unix:path={os.devnull}",
+)
 
 settings.register_profile(
     "quick",

@@ -9,7 +9,7 @@ import os
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from tf_memory.admin.bulk import Progress, Report
 from tf_memory.admin.changeset import Changeset
@@ -176,7 +176,7 @@ def open(
     writable: bool = False,
     at: datetime | None = None,
     recording: str | os.PathLike[str] | None = None,
-    master_key: str | MasterKey | None = None,
+    master_key: str | MasterKey | Literal[False] | None = None,
 ) -> Store:
     """A store. It is not read or created until it is used.
 
@@ -195,16 +195,18 @@ def open(
     `master_key` opens an encrypted store, and has a new one encrypted: `keychain:NAME`,
     `file:PATH`, `env:VARIABLE` or `command:LINE`, by default TF_MEMORY_MASTER_KEY. If it is missing
     or wrong, every call raises MasterKeyError. So it does for a plain store, unless it is the key
-    of that store's encrypted recording.
+    of that store's encrypted recording. False gives none, whatever the variable or a name says.
 
     Raises InputError for what is no location, and UnsupportedError if its extra is not installed.
     """
     if not 0 <= timeout < float("inf"):
         raise InputError(f"The timeout {quoted(timeout)} is not a number of seconds", "Try 5.")
     choice = with_recording(choose_store(location), recording)
-    key = master_key_of(choice, master_key)
+    key = None if master_key is False else master_key_of(choice, master_key)
     if at is not None:
-        present = open(choice, read_only=True, clock=clock, timeout=timeout, master_key=key)
+        present = open(
+            choice, read_only=True, clock=clock, timeout=timeout, master_key=key or False
+        )
         return only_at(present, at)
     guarded = choice.read_only and not writable
     options = Options(read_only or guarded, durable, timeout, has_key=key is not None)

@@ -1,7 +1,7 @@
 """Telling options from data: `-5` is a value, and a mistyped `--tll` is an error."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 import click
@@ -66,6 +66,41 @@ class Command(click.Command):
                 raise click.UsageError(f"The option {name} is given twice. {_AS_DATA}", ctx)
             options += [name, value]
         return options, data
+
+
+class Group(click.Group):
+    """Commands under one name. Their options may stand before theirs."""
+
+    def __init__(self, name: str, commands: Sequence[Command], help: str) -> None:
+        super().__init__(name, commands, help=help, options_metavar="")
+        self.subcommand_metavar = "COMMAND [OPTIONS] [ARGUMENTS]"
+        self._members = commands
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        known = {n: o for each in self._members for n, o in options_by_name(each, ctx).items()}
+        if moved := command_first(args, self.commands, known):
+            return super().parse_args(ctx, moved)
+        if ctx.resilient_parsing:
+            return super().parse_args(ctx, args)
+        if set(args) & set(ctx.help_option_names):
+            return super().parse_args(ctx, ["--help"])
+        raise click.UsageError(f"Give one of its commands: {', '.join(self.commands)}.", ctx)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        write_examples(formatter, [each.examples[0] for each in self._members])
+
+
+def command_first(
+    args: list[str], names: Container[str], known: dict[str, click.Option]
+) -> list[str] | None:
+    """With the command moved ahead of any options before it; None if there is no command."""
+    at = 0
+    while at < len(args) and args[at].startswith("-"):
+        at += 2 if args[at] in known and not known[args[at]].is_flag else 1
+    return [args[at], *args[:at], *args[at + 1 :]] if at < len(args) and args[at] in names else None
 
 
 def options_by_name(command: click.Command, ctx: click.Context) -> dict[str, click.Option]:

@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 import click
 from click.shell_completion import CompletionItem
 
-import tf_memory
 from tf_memory import Space, State, Store, StoreError, View, config
 from tf_memory_console.cli.settings import Settings
+from tf_memory_console.master_keys import open_even_if_plain
 
 _MAX_COMPLETIONS = 200
 _TIMEOUT_SECONDS = 2
@@ -60,9 +60,14 @@ def _complete(
     async def names() -> list[str]:
         choice = Settings(ctx.params.get("store"), ctx.params.get("config_file")).choice
         choice.require_certain()
+        key = config.master_key_of(choice, ctx.params.get("master_key"))
+        if key and key.source and key.source.kind == "command":
+            key = None  # Tab must neither run a half-typed command nor ask for a password
         async with (
             asyncio.timeout(_TIMEOUT_SECONDS),
-            tf_memory.open(choice, read_only=True, clock=ctx.obj.clock, timeout=1) as store,
+            await open_even_if_plain(
+                choice, key, read_only=True, clock=ctx.obj.clock, timeout=1
+            ) as store,
         ):
             return await look(store)
 

@@ -26,6 +26,9 @@ def entry_fields(entry: Entry, status: "Status | None" = None, *, reveal: bool) 
         exact = ("key_base64", "key_type", "value_base64", "value_type")
         fields = {name: field for name, field in fields.items() if name not in exact}
         fields |= address_fields(entry.address) | {"value": None, "masked": True}
+    if entry.is_damaged:
+        fields = {name: field for name, field in fields.items() if not name.startswith("value_")}
+        fields |= {"value": None, "damaged": True}
     if (lock := entry.lock) and fields["value"] is not None:
         times = {name: to_iso(to_ms(getattr(lock, name))) for name in ("since", "until")}
         fields["lock"] = {"holder": lock.holder, **times, "token": lock.token}

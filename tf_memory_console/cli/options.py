@@ -11,7 +11,7 @@ import click
 from tf_memory.model.times import KEEP, Expiry, parse_ttl
 from tf_memory_console.cli import completion
 from tf_memory_console.cli.arguments import Command, StoreOption
-from tf_memory_console.cli.session import Session
+from tf_memory_console.cli.session import KeyUse, Session
 from tf_memory_console.cli.settings import Settings
 from tf_memory_console.text.reports import NOTHING_CHANGED
 
@@ -66,7 +66,10 @@ CONFIG = of_store("--config config_file", "FILE", "The triggerfish.yaml to read.
 READ_ONLY = of_store("--read-only", None, "Refuse every change.")
 WRITE = of_store("--write", None, "Allow changes to an @NAME that is read-only.")
 LIVE = of_store("--live", None, "Allow writes beside a running Triggerfish.")
-STORE_OPTIONS = (STORE, RECORDING, CONFIG, READ_ONLY, WRITE)
+MASTER_KEY = of_store(
+    "--master-key", "SOURCE", "keychain:NAME, file:PATH, env:VAR or command:LINE."
+)
+STORE_OPTIONS = (STORE, MASTER_KEY, RECORDING, CONFIG, READ_ONLY, WRITE)
 """Those of every command that opens a store."""
 
 TENANT = tenant("The tenant; needed unless the store has just one.")
@@ -80,6 +83,7 @@ NO_TTL = flag("--no-ttl", "Remove the expiry.")
 AS_OF = value("--as-of", "TIME", "As at a time, such as 2027-01-31, +30d or -7d.", default="now")
 EXPIRED = flag("--expired", "Only the expired keys that are not yet removed.")
 CREATE = flag("--create", "Create a missing store, tenant or workflow.")
+ENCRYPT_WITH = value("--encrypt-with", "SOURCE", "Encrypt what is written, with this master key.")
 YES = flag("-y --yes", "Go ahead without asking.")
 REVEAL = flag("--reveal", "Show what looks like a secret.")
 JSON = flag("--json", "Print one JSON object a line.")
@@ -109,13 +113,16 @@ def command(
     writing: bool | str = False,
     creating: bool = False,
     of_the_past: bool = True,
+    key_use: KeyUse | Callable[[dict[str, Any]], KeyUse] = KeyUse.OPENS,
+    name: str | None = None,
 ) -> Callable[[Callable[..., Any]], Command]:
     """Make a command of a function.
 
     The function gets a `Session`, and those of its parameters that are no field of `Settings`.
     An async one runs with the store open, and has the options that every such command has.
     `writing` can name the parameter without which the command only reads. One that only reads
-    takes --at, unless it is not `of_the_past`.
+    takes --at, unless it is not `of_the_past`. `key_use` can be a function of the parameters. The
+    `name` is by default the module's.
     """
 
     def declare(function: Callable[..., Any]) -> Command:
@@ -124,7 +131,8 @@ def command(
         async def with_store(session: Session, arguments: dict[str, Any]) -> None:
             writes = bool(arguments[writing]) if isinstance(writing, str) else writing
             session.if_interrupted = NOTHING_CHANGED if writes else ""
-            async with session.opened(writing=writes, can_create=CREATE in params):
+            use = key_use(arguments) if callable(key_use) else key_use
+            async with session.opened(writing=writes, can_create=CREATE in params, key_use=use):
                 await function(session, **arguments)
 
         @click.pass_obj
@@ -137,12 +145,17 @@ def command(
             else:
                 function(session, **arguments)
 
-        name = function.__module__.rpartition(".")[2].rstrip("_")
+        called = name or function.__module__.rpartition(".")[2].rstrip("_")
         at = AT if of_the_past and writing is not True else _NO_AT
         every = [*([*STORE_OPTIONS, at] * on_store), *params, *([JSON] * on_store)]
-        return Command(name, examples, callback=start, params=every, help=function.__doc__)
+        return Command(called, examples, callback=start, params=every, help=function.__doc__)
 
     return declare
+
+
+def either_side_if(parameter: str) -> Callable[[dict[str, Any]], KeyUse]:
+    """A `key_use`: given this parameter, the master key may be meant for the other side."""
+    return lambda arguments: KeyUse.OPENS if arguments[parameter] is None else KeyUse.EITHER
 
 
 def either(alternatives: dict[str, str | None]) -> str | None:

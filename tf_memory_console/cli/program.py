@@ -11,7 +11,7 @@ from tf_memory import StoreError, __version__
 from tf_memory.model.times import Clock, system_clock
 from tf_memory_console.cli import commands
 from tf_memory_console.cli.arguments import (
-    Command,
+    command_first,
     options_by_name,
     write_examples,
     write_options,
@@ -30,7 +30,15 @@ _SECTIONS = {
     "Change": ("set", "rm", "expire", "incr", "append", "mv", "cp"),
     "Go back": ("undo", "history", "rewind", "record"),
     "Clean up": ("retention", "purge", "erase", "compact", "drop"),
-    "Protect and transfer": ("backup", "restore", "export", "import", "copy", "promote"),
+    "Protect and transfer": (
+        "backup",
+        "restore",
+        "export",
+        "import",
+        "copy",
+        "promote",
+        "encryption",
+    ),
     "Integrate": ("metrics", "exec", "completion"),
 }
 """The help's commands by task, the most used first. The console's help has the same headings."""
@@ -57,14 +65,15 @@ class _Program(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> Command | None:
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return _load(cmd_name) if cmd_name in _MODULES else None
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not args and ctx.resilient_parsing:
             return super().parse_args(ctx, args)
         if not args or (args[0].startswith("-") and args[0] not in _OWN_OPTIONS):
-            args = self._command_first(ctx, args)
+            known = options_by_name(_load("console"), ctx)
+            args = command_first(args, _MODULES, known) or ["console", *args]
         if args[0] not in (*_MODULES, *_OWN_OPTIONS) and not ctx.resilient_parsing:
             raise click.UsageError(
                 f"There is no command {args[0]!r}. {_unknown_command_hint(args[0])}", ctx
@@ -82,16 +91,6 @@ class _Program(click.Group):
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         write_examples(formatter, _EXAMPLES)
         write_section(formatter, "Exit status", _STATUSES)
-
-    def _command_first(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Move the command ahead of any options before it. With no command, it is `console`."""
-        known = options_by_name(_load("console"), ctx)
-        at = 0
-        while at < len(args) and args[at].startswith("-"):
-            at += 2 if args[at] in known and not known[args[at]].is_flag else 1
-        if at < len(args) and args[at] in _MODULES:
-            return [args[at], *args[:at], *args[at + 1 :]]
-        return ["console", *args]
 
 
 @click.group(
@@ -130,7 +129,9 @@ def run(args: Sequence[str], clock: Clock = system_clock) -> int:
     except StoreError as error:
         session.fail(error)
     except click.UsageError as error:
-        out.error(error.format_message())
+        from tf_memory.model.key_text import without_keys
+
+        out.error(without_keys(error.format_message()))  # click repeats what it did not expect
         out.note(f"See: {error.ctx.command_path if error.ctx else NAME} --help")
         return ExitStatus.REFUSED
     except KeyboardInterrupt:
@@ -143,8 +144,8 @@ def run(args: Sequence[str], clock: Clock = system_clock) -> int:
     return session.status
 
 
-def _load(name: str) -> Command:
-    command: Command = pkgutil.resolve_name(f"{commands.__name__}.{_MODULES[name]}:run")
+def _load(name: str) -> click.Command:
+    command: click.Command = pkgutil.resolve_name(f"{commands.__name__}.{_MODULES[name]}:run")
     return command
 
 

@@ -1,10 +1,11 @@
 """One run of a command: its store, the tenants and workflow that were named, and its outcome."""
 
 import contextlib
+import enum
 import warnings
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import tf_memory
 from tf_memory import Address, InexactWarning, NotFoundError, Operator, Store, StoreError, Tenant
@@ -14,12 +15,26 @@ from tf_memory.model.times import Clock, to_iso
 from tf_memory_console.cli.exit_status import ExitStatus, status_of
 from tf_memory_console.cli.output import Output, OutputError
 from tf_memory_console.cli.settings import Settings
+from tf_memory_console.master_keys import open_even_if_plain
 from tf_memory_console.text import Line, Span, stores
 
 if TYPE_CHECKING:
     from tf_memory_console.text.labels import Catalogs
 
 _FIRST_TENANT = "default"
+
+
+class KeyUse(enum.Enum):
+    """What a command does with the master key."""
+
+    OPENS = enum.auto()
+    """It opens the store, so a plain one refuses it."""
+    EITHER = enum.auto()
+    """It may be meant for another store or a backup."""
+    MANAGED = enum.auto()
+    """The command itself judges whether it fits the store."""
+    OPTIONAL = enum.auto()
+    """As MANAGED, and an encrypted store needs none."""
 
 
 class Session:
@@ -38,7 +53,9 @@ class Session:
         self._catalogs: Catalogs | None = None
 
     @contextlib.asynccontextmanager
-    async def opened(self, *, writing: bool, can_create: bool = False) -> AsyncIterator[None]:
+    async def opened(
+        self, *, writing: bool, can_create: bool = False, key_use: KeyUse = KeyUse.OPENS
+    ) -> AsyncIterator[None]:
         """A command that only reads gets a store that cannot write."""
         settings, self.can_create = self.settings, can_create
         self.out.require_open()
@@ -46,8 +63,8 @@ class Session:
         if settings.json:
             settings.require_config()  # a record's JSON has its retention
         read_only = settings.read_only or not writing
-        store = self.store = tf_memory.open(
-            settings.choice,
+        store = self.store = await self._open(
+            key_use,
             read_only=read_only,
             clock=self.clock,
             writable=settings.write,
@@ -58,7 +75,9 @@ class Session:
             if settings.reason is not None:  # a bad one is refused before the work, not during it
                 check_short_text(settings.reason, "reason")
             if read_only or not settings.create:
-                await self._require_store()
+                judges_key = key_use in (KeyUse.MANAGED, KeyUse.OPTIONAL)
+                with contextlib.suppress(*[tf_memory.MasterKeyError] * judges_key):
+                    await self._require_store()
             if store.as_of is not None:
                 self.hint((f"The store as it was at {to_iso(store.as_of)}", "warning"))
             with warnings.catch_warnings(action="always", category=InexactWarning):
@@ -246,6 +265,15 @@ class Session:
         from tf_memory_console.text.labels import problem
 
         self.out.error(problem(error, reveal=self.settings.reveal))
+
+    async def _open(self, key_use: KeyUse, **options: Any) -> Store:
+        choice = self.settings.choice
+        key = self.settings.keys.of(choice)
+        if key_use is KeyUse.EITHER and choice.master_key is None:
+            return await open_even_if_plain(choice, key, **options)
+        if key_use is KeyUse.OPTIONAL:
+            key = key or tf_memory.MasterKey(None)
+        return tf_memory.open(choice, master_key=key, **options)
 
     async def _require_store(self) -> None:
         with self.suggest_create():

@@ -1,12 +1,13 @@
 """The options that commands share, and the store that they lead to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
 from tf_memory import config
 from tf_memory.config import Config, StoreChoice
 from tf_memory.model.times import parse_past
+from tf_memory_console.master_keys import MasterKeys
 
 
 @dataclass
@@ -14,6 +15,7 @@ class Settings:
     store: str | None = None
     config_file: str | None = None
     recording: str | None = None
+    master_key: str | None = field(default=None, repr=False)
     at: str | None = None
     tenant: str | None = None
     workflow: str | None = None
@@ -38,6 +40,10 @@ class Settings:
     @cached_property
     def config(self) -> Config:
         return config.load_for(self.choice, self.config_file)
+
+    @cached_property
+    def keys(self) -> MasterKeys:
+        return MasterKeys(self.master_key)
 
     def time(self, now: int, *, local: bool = False) -> datetime | None:
         """The time that --at names, if it was given."""

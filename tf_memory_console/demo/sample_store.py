@@ -23,7 +23,9 @@ async def seed(
     """
     past = Replay(clock())
     await asyncio.to_thread(_create_files, Path(folder), past.now)
-    async with tf_memory.open(folder, clock=past, durable=False, recording=recording) as store:
+    async with tf_memory.open(
+        folder, clock=past, durable=False, recording=recording, master_key=False
+    ) as store:
         for size, tenant in enumerate(reversed(sample.SHOPS), 1):
             await _Shop(store, past, tenant).fill(size)
         agent = SampleRecords(sample.AGENT_TENANT, past.now)

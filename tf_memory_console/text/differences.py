@@ -1,5 +1,6 @@
 """How a key differs between two tenants or stores."""
 
+from tf_memory import Entry
 from tf_memory.editing import FieldChange, diff
 from tf_memory.transfer import DiffEffect, Difference
 from tf_memory_console.text import Line, Span, figures, history, previews
@@ -27,7 +28,7 @@ def details(difference: Difference, *, reveal: bool, limit: int) -> list[Line]:
             lines = [_field(field) for field in fields[:limit]]
             if len(fields) > limit:
                 lines.append([(f"… {figures.counted(len(fields) - limit, 'more field')}", "muted")])
-        elif "\n" in before.text or "\n" in after.text or max(before.size, after.size) > 100:
+        elif _is_long(before, after) and not (before.is_damaged or after.is_damaged):
             found = diff(after.key, before.text, after.text, reveal=reveal)
             lines = [history.diff_line(line) for line in history.first_lines(found, limit)]
         else:
@@ -38,6 +39,10 @@ def details(difference: Difference, *, reveal: bool, limit: int) -> list[Line]:
         old, new = ("never" if end is None else figures.instant(end) for end in ends)
         lines.append([("expires: ", "muted"), *_from_to(old, new)])
     return lines
+
+
+def _is_long(*entries: Entry) -> bool:
+    return any(each.size > 100 or "\n" in each.text for each in entries)
 
 
 def _field(field: FieldChange) -> Line:

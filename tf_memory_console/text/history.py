@@ -3,7 +3,8 @@
 from tf_memory import Change, JournalEntry, LaterWrite, Row
 from tf_memory.editing import DiffLine, brief_diff, diff
 from tf_memory.masking import mask
-from tf_memory_console.text import Line, Span, figures, labels
+from tf_memory.model.sealed import is_damaged
+from tf_memory_console.text import Line, Span, figures, labels, previews
 from tf_memory_console.text.visible import indented, visible
 
 _ROLES = {"+": "good", "-": "danger"}
@@ -58,12 +59,16 @@ def row_diff(
 ) -> list[DiffLine]:
     """A diff of the rows' text, then of their expiry. A line with no sign is a remark."""
     compare = diff if whole else brief_diff
-    lines = compare(key, *(row and row.text for row in (before, after)), reveal=reveal)
+    lines = compare(key, *(row and _text(row) for row in (before, after)), reveal=reveal)
     ends = [row.expires_at for row in (before, after) if row]
     if any(end is not None for end in ends) and ends[:1] != ends[1:]:
         times = ("never" if end is None else figures.instant(end) for end in ends)
         lines.append(DiffLine("", f"expires: {' → '.join(times)}"))
     return lines or [DiffLine("", "(the same value, written again)")]
+
+
+def _text(row: Row) -> str:
+    return previews.DAMAGED[0] if is_damaged(row.value) else row.text
 
 
 def first_lines(lines: list[DiffLine], limit: int) -> list[DiffLine]:

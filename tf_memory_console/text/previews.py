@@ -16,6 +16,8 @@ from tf_memory_console.text.visible import visible
 if TYPE_CHECKING:
     from tf_memory.retention import Status
 
+DAMAGED: Span = "‹cannot be decrypted›", "danger"
+
 _SHOWN = 160
 _SEARCHED = 20_000
 """How much of a value is searched for a secret that reaches into the part that is shown."""
@@ -23,6 +25,8 @@ _SEARCHED = 20_000
 
 def value(entry: Entry, reveal: bool = False) -> Span:
     """The masked start of the value. Its role is `text` unless it is empty or not text."""
+    if entry.is_damaged:
+        return DAMAGED
     start = entry.text[:_SEARCHED]
     if not start:
         return "(empty)", "muted"
@@ -50,6 +54,8 @@ def lock_state(entry: Entry, now: int) -> Span | None:
 
 def kind(entry: Entry) -> str:
     """What a value is if it is not text; else nothing."""
+    if entry.is_damaged:
+        return "damaged"
     return "" if entry.is_text else "BLOB" if isinstance(entry.value, bytes) else "not UTF-8"
 
 

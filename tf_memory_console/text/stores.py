@@ -5,8 +5,9 @@ import shlex
 from typing import Final
 
 from tf_memory import Store
-from tf_memory.config import RECORDING_VARIABLE, STORE_VARIABLE, StoreChoice
-from tf_memory_console.text import Line
+from tf_memory.config import MASTER_KEY_VARIABLE, RECORDING_VARIABLE, STORE_VARIABLE, StoreChoice
+from tf_memory.model.sealed import State
+from tf_memory_console.text import Line, Span
 from tf_memory_console.text.visible import visible
 
 _BLACK, _WHITE = 16, 231
@@ -22,6 +23,13 @@ BADGES: Final = {
     "store-grey": (_WHITE, 240),
 }
 """The roles of a store's name: its text and its ground, among the terminal's 256 colours."""
+
+ENCRYPTION: Final[dict[State | None, Span]] = {
+    None: ("not encrypted", "text"),
+    "enabling": ("encrypting", "warning"),
+    "encrypted": ("encrypted", "good"),
+    "disabling": ("decrypting", "warning"),
+}
 
 
 def badge(choice: StoreChoice, longest: int = 100) -> Line:
@@ -48,8 +56,15 @@ def command_line(store: Store, *words: str) -> str:
     folder = store.choice.recording
     if folder is not None and str(folder) != os.environ.get(RECORDING_VARIABLE) and uses_recording:
         where += ["--recording", str(folder)]
+    key, usual = store.present.master_key, store.choice.master_key
+    usual = usual or os.environ.get(MASTER_KEY_VARIABLE)
+    source = key and key.source
+    if source and source.is_fit_to_print and ":".join(source) != usual:
+        where += ["--master-key", ":".join(source)]
+    # The variable's key was for another store, and this one would refuse it.
+    start = [f"{MASTER_KEY_VARIABLE}="] * bool(usual and key is None)
     end = words.index("--") if "--" in words else len(words)
-    return " ".join(map(_shell_quoted, ["tf-memory", *words[:end], *where, *words[end:]]))
+    return " ".join(map(_shell_quoted, [*start, "tf-memory", *words[:end], *where, *words[end:]]))
 
 
 def _shell_quoted(word: str) -> str:

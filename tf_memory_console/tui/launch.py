@@ -79,10 +79,14 @@ def run_demo(*, read_only: bool = False) -> None:
 
     async def run(folder: Path, recording: Path) -> None:
         await demo.seed(folder, system_clock, recording)
-        async with tf_memory.open(folder, durable=False, recording=recording) as engine:
+        async with tf_memory.open(
+            folder, durable=False, recording=recording, master_key=False
+        ) as engine:
             tasks = [*map(asyncio.create_task, (demo.traffic(engine), demo.record(engine)))]
             try:
-                store = tf_memory.open(folder, read_only=read_only, recording=recording)
+                store = tf_memory.open(
+                    folder, read_only=read_only, recording=recording, master_key=False
+                )
                 await _show(Session(store, title="demo"))
             finally:
                 for task in tasks:

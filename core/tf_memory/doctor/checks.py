@@ -11,6 +11,7 @@ from tf_memory.api.tenant import Tenant, gateway_of
 from tf_memory.doctor.findings import Action, Finding, Fix, Kind, Urgency, no_key
 from tf_memory.masking import secrets, secrets_in_key
 from tf_memory.model.limits import MAX_RECORD_BYTES, MAX_VALUE_BYTES
+from tf_memory.model.sealed import CANNOT_OPEN
 
 _NEAR_CAP = 0.8
 NEAR_ANY_CAP = min(MAX_RECORD_BYTES, MAX_VALUE_BYTES) * _NEAR_CAP
@@ -18,6 +19,11 @@ NEAR_ANY_CAP = min(MAX_RECORD_BYTES, MAX_VALUE_BYTES) * _NEAR_CAP
 
 def check(entry: Entry, *, in_use: bool, for_secrets: bool = True) -> Iterator[Finding]:
     """The findings for one live, whole entry. If nothing uses it, only a secret matters."""
+    if entry.is_damaged:
+        evidence = f"{CANNOT_OPEN}. Every call that reads it fails."
+        fix = Fix(Action.MANUAL, "Restore it from a backup, replace it, or delete it")
+        yield Finding(Kind.DAMAGED, entry, evidence, fix, urgency=Urgency.CRITICAL)
+        return
     if for_secrets and (secret := _secret_finding(entry)):
         yield secret
     limit = MAX_RECORD_BYTES if entry.workflow is None else MAX_VALUE_BYTES

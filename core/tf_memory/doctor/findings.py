@@ -18,6 +18,7 @@ class Kind(enum.StrEnum):
     STALLED = "stalled"
     WENT_BACKWARDS = "went-backwards"
     SECRET = "secret"
+    DAMAGED = "damaged"
     NEAR_CAP = "near-cap"
     MISSING_TTL = "missing-ttl"
     ORPHANED = "orphaned"
@@ -25,7 +26,7 @@ class Kind(enum.StrEnum):
     @property
     def urgent(self) -> bool:
         """Whether this kind can stop work or expose something. `Finding.urgency` says more."""
-        return _ORDER[self] <= _ORDER[Kind.SECRET]
+        return _ORDER[self] <= _ORDER[Kind.DAMAGED]
 
     @property
     def quick(self) -> bool:

@@ -20,6 +20,9 @@ DAMAGED: Final = b"\xfftfm\x00!"
 """Put ahead of a stored value that failed to open, so that it can be listed, kept and deleted."""
 
 NO_KEY: Final = "The store is encrypted, and no master key was given"
+CANNOT_OPEN: Final = (
+    "The value cannot be decrypted: it was changed, moved or written without the key"
+)
 
 State: TypeAlias = Literal["enabling", "encrypted", "disabling"]
 
@@ -97,10 +100,7 @@ def opened(cell: Cell) -> Cell:
     if is_sealed(cell):
         raise no_key()  # the store was encrypted while this program had it open
     if is_damaged(cell):
-        raise CorruptError(
-            "The value cannot be decrypted: it was changed, moved or written without the key",
-            "Delete it, replace it, or restore it from a backup.",
-        )
+        raise damaged_value()
     return cell
 
 
@@ -123,6 +123,10 @@ def no_key(problem: str = NO_KEY) -> MasterKeyError:
         " or command:LINE.",
         argument="master_key=",
     )
+
+
+def damaged_value() -> CorruptError:
+    return CorruptError(CANNOT_OPEN, "Delete it, replace it, or restore it from a backup.")
 
 
 def damaged_record() -> CorruptError:

@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import os
-import re
 import shlex
 import threading
 from collections.abc import Iterator
@@ -13,13 +12,15 @@ from typing import Final, NamedTuple, Self
 from tf_memory.disk import sync_folder, sync_fully
 from tf_memory.model.errors import InputError, MasterKeyError, quoted
 from tf_memory.model.extras import needing_extra
+from tf_memory.model.key_text import key_in, without_keys
 
 WAIT_SECONDS: Final = 20.0
 """For a command or a keychain, either of which may ask a person first."""
 
 _SERVICE = "tf-memory"
 _MOST_BYTES = 4096
-_HEX, _BASE64 = re.compile(r"[0-9A-Fa-f]{64}"), re.compile(r"[0-9A-Za-z+/_-]{43}=?")
+_LAST_OUTPUT_SECONDS = 1.0
+_OF_A_SHELL = frozenset(("|", "||", "&&", ";", "<", ">"))
 _MAKE_ONE = "`tf-memory encryption new-key` makes one, and so does `openssl rand -base64 32`."
 
 
@@ -37,17 +38,25 @@ class Source(NamedTuple):
                 "That is not the source of a master key",
                 "Give keychain:NAME, file:PATH, env:VARIABLE or command:LINE, and never the key.",
             )
-        if _key_in(where) is not None and not os.path.lexists(where):
+        named = where.split()[0] if kind == "command" else where  # an argument may be an id
+        if without_keys(named) != named and not os.path.lexists(named):
             raise InputError(f"What follows {kind}: looks like a key", "Name where it is kept.")
         if kind == "command":
             try:
-                shlex.split(where)
+                words = shlex.split(where)
             except ValueError as error:
                 problem = f"The master key's command cannot be read: {str(error).lower()}"
                 raise InputError(problem, "Quote it as for a shell.") from None
+            if _OF_A_SHELL.intersection(words):
+                raise InputError("No shell runs the master key's command", "Use sh -c 'LINE'.")
         if kind == "file":
             where = os.path.abspath(os.path.join(folder, os.path.expanduser(where)))
         return cls(kind, where)
+
+    @property
+    def is_fit_to_print(self) -> bool:
+        """Whether `str` gives all of it."""
+        return self.kind != "command" or not str(self).endswith(" …")
 
     def __str__(self) -> str:
         """A command's arguments may hold a token, so only its program is named."""
@@ -61,7 +70,7 @@ class Source(NamedTuple):
 
     def fetch(self) -> bytes:
         """It blocks. Raises MasterKeyError."""
-        if (key := _key_in(text := self._text())) is None:
+        if (key := key_in(text := self._text())) is None:
             found = "is not 32 bytes in base64 or hex" if text.strip() else "is empty"
             if "\0" in text:
                 found = "is not UTF-8 text"
@@ -123,8 +132,12 @@ class Source(NamedTuple):
         try:
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
             with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                print(text, file=file, flush=True)
-                sync_fully(file.fileno())
+                try:
+                    print(text, file=file, flush=True)
+                    sync_fully(file.fileno())
+                except OSError:  # half a key would be in the way of the next try
+                    path.unlink()
+                    raise
             sync_folder(path.parent)
         except OSError as error:
             if isinstance(error, FileExistsError) and os.path.lexists(path):
@@ -137,20 +150,28 @@ class Source(NamedTuple):
 
         program, *rest = shlex.split(self.where)
         none, line = subprocess.DEVNULL, [os.path.expanduser(program), *rest]
-        with subprocess.Popen(line, stdin=none, stdout=subprocess.PIPE, stderr=none) as child:
+        child = subprocess.Popen(line, bufsize=0, stdin=none, stdout=subprocess.PIPE, stderr=none)
+        data = bytearray()
+
+        def read() -> None:
             assert child.stdout is not None
-            watchdog = threading.Timer(WAIT_SECONDS, child.kill)
-            watchdog.daemon = True
-            watchdog.start()
-            data = child.stdout.read(_MOST_BYTES)
-            child.stdout.close()
-            status, was_late = child.wait(), watchdog.finished.is_set()
-            watchdog.cancel()
-        if was_late:
+            with child.stdout as pipe:
+                while len(data) < _MOST_BYTES and (more := pipe.read(_MOST_BYTES)):
+                    data.extend(more)
+            if len(data) >= _MOST_BYTES:
+                child.kill()
+
+        (reader := threading.Thread(target=read, daemon=True)).start()
+        with contextlib.suppress(subprocess.TimeoutExpired):  # which quotes the arguments
+            child.wait(WAIT_SECONDS)
+        if (status := child.returncode) is None:
+            child.kill()
+            child.wait()
             raise self.timed_out()
+        reader.join(_LAST_OUTPUT_SECONDS)  # an agent that it started may keep the pipe open
         if status and len(data) < _MOST_BYTES:
             raise self._failed(f"it ended with status {status}", "Run it by hand to see why.")
-        return data
+        return bytes(data)
 
     @contextlib.contextmanager
     def _keychain(self) -> Iterator[None]:
@@ -174,9 +195,3 @@ class Source(NamedTuple):
 
     def _taken(self) -> InputError:
         return InputError(f"{self} exists already", "Give a new name: no key is ever replaced.")
-
-
-def _key_in(text: str) -> bytes | None:
-    if _HEX.fullmatch(text := text.strip()):
-        return bytes.fromhex(text)
-    return base64.urlsafe_b64decode(f"{text}=") if _BASE64.fullmatch(text) else None

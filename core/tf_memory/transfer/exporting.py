@@ -1,6 +1,6 @@
 """Export: live keys as JSON Lines, a page at a time."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from dataclasses import replace
 
 from tf_memory.api.browsing import Entry, State, View, query_of, shows
@@ -10,6 +10,7 @@ from tf_memory.model.arguments import checked
 from tf_memory.model.errors import StoreError
 from tf_memory.model.globs import Glob
 from tf_memory.model.rows import Space
+from tf_memory.model.sealed import damaged_value, is_damaged
 from tf_memory.retention import Policy, statuses
 from tf_memory.transfer import line_batches
 from tf_memory.transfer.columns import Columns
@@ -28,6 +29,7 @@ async def export_lines(
 ) -> AsyncGenerator[bytes | StoreError, None]:
     """A line of UTF-8 for each live key, newline included, or why a tenant could not be read.
 
+    A value that cannot be decrypted gives a CorruptError in place of its line.
     `workflow` is an id; with none, workflow keys and records are both covered. Nothing is held
     open between pages, so a slow reader costs the host nothing.
     """
@@ -39,18 +41,24 @@ async def export_lines(
             for scope in (Space.WORKFLOWS, Space.RECORDS) if workflow is None else (workflow,):
                 view = View(scope, glob=pattern, state=State.LIVE)
                 async for page in _pages(store.tenant(name), view, policy):
-                    for line in page.splitlines(keepends=True):
+                    for line in page:
                         yield line
         except StoreError as error:
             yield error.at(name)
 
 
-async def _pages(tenant: Tenant, view: View, policy: Policy) -> AsyncIterator[bytes]:
+async def _pages(
+    tenant: Tenant, view: View, policy: Policy
+) -> AsyncIterator[Sequence[bytes | StoreError]]:
     gateway, catalog = gateway_of(tenant), await tenant.catalog()
     now, retention = await gateway.synced_now(), None
     async for page in gateway.pages(replace(query_of(view, now), limit=_PAGE_ROWS)):
         items = [item for item in page if shows(view, item, now)]
+        if damaged := [item[0] for item in items if is_damaged(item[1].value)]:
+            yield [damaged_value().at(tenant.name, ref) for ref in damaged]
+            items = [item for item in items if not is_damaged(item[1].value)]
         if view.scope is Space.RECORDS:
             entries = [Entry(tenant.name, *item) for item in items]
             retention = [each.state.value for each in await statuses(tenant, entries, policy)]
-        yield line_batches.encode(tenant.name, Columns.of_items(items), catalog, retention)
+        lines = line_batches.encode(tenant.name, Columns.of_items(items), catalog, retention)
+        yield lines.splitlines(keepends=True)

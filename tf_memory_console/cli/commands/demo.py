@@ -37,7 +37,7 @@ async def _write(session: Session, folder: str) -> None:
     from tf_memory.past import Recorder
     from tf_memory_console import demo
 
-    async with tf_memory.open(folder) as store:
+    async with tf_memory.open(folder, master_key=False) as store:
         recording = Recorder(store).folder
         if await asyncio.to_thread(recording.exists) and not await store.exists():
             raise InputError(

@@ -2,12 +2,12 @@
 
 import contextlib
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import click
 
-import tf_memory
-from tf_memory import Address, StoreError
+from tf_memory import Address, MasterKeyError, Store, StoreError, config
 from tf_memory.model.times import parse_past
 from tf_memory.transfer import Difference, compare
 from tf_memory_console.cli import completion, options
@@ -15,6 +15,7 @@ from tf_memory_console.cli.exit_status import ExitStatus
 from tf_memory_console.cli.json_fields import address_fields, entry_fields
 from tf_memory_console.cli.session import Session
 from tf_memory_console.cli.table import Column, Table
+from tf_memory_console.master_keys import key_option
 from tf_memory_console.text import differences, labels, plain
 from tf_memory_console.text.figures import counted
 
@@ -23,6 +24,7 @@ _OPTIONS = [
     options.value(
         "--with other", "STORE", "With this store, or backup.", shell_complete=completion.stores
     ),
+    options.value("--with-key", "SOURCE", "That store's master key, if it is another."),
     options.value("--since", "TIME", "With the store as it was recorded then."),
     *(options.ONLY_TENANT, options.ONLY_WORKFLOW, options.REVEAL),
 ]
@@ -37,12 +39,14 @@ _LINES_SHOWN = 30
         "diff --since 02:00 -t acme",
         "diff -s tenants/ --with postgresql://tf@db.example.com/state --json",
     ],
+    key_use=options.either_side_if("other"),
 )
 async def run(
     session: Session,
     glob: str | None,
     with_tenant: str | None,
     other: str | None,
+    with_key: str | None,
     since: str | None,
 ) -> None:
     """Compare with another tenant, store, backup or time.
@@ -53,12 +57,13 @@ async def run(
     """
     if options.either({"--with": other, "--since": since}) is None and with_tenant is None:
         raise click.UsageError("Give --with-tenant, --with or --since.")
+    if with_key is not None and other is None:
+        raise click.UsageError("--with-key goes with --with.")
     settings, counts = session.settings, Counter[str]()
     async with contextlib.AsyncExitStack() as stack:
         theirs = session.store
         if other is not None:
-            theirs = tf_memory.open(other, read_only=True, clock=session.clock)
-            await stack.enter_async_context(theirs)
+            theirs = await _enter_other(session, stack, other, with_key)
         elif since is not None:
             theirs = session.store.at(parse_past(since, session.store.present.now()))
             await stack.enter_async_context(theirs)
@@ -86,6 +91,22 @@ async def run(
     parts = ", ".join(f"{count:,} {effect}" for effect, count in sorted(counts.items()))
     total = f"{counted(counts.total(), 'difference')}: {parts}." if counts else "No differences."
     session.hint(f"{total} {differences.RULE}")
+
+
+async def _enter_other(
+    session: Session, stack: contextlib.AsyncExitStack, location: str, key: str | None
+) -> Store:
+    choice, settings = config.choose_store(location), session.settings
+    choice = choice if key is None else replace(choice, master_key=key)
+    store = await settings.keys.open_other(
+        choice, settings.choice, read_only=True, clock=session.clock
+    )
+    try:
+        return await stack.enter_async_context(store)
+    except MasterKeyError as error:
+        error.problem = f"{error.problem}, for {store.location}"
+        key_option(error, "--with-key")
+        raise
 
 
 def _add_rows(table: Table, found: Difference, reveal: bool) -> None:

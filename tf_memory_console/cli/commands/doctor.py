@@ -44,7 +44,7 @@ async def run(session: Session, only: tuple[str, ...], every: bool, fix: str | N
 
     \b
     KIND is host-stuck, stuck-flag, failing, stalled, went-backwards, secret,
-    near-cap, missing-ttl or orphaned.
+    damaged, near-cap, missing-ttl or orphaned.
     """
     if fix is not None and (every or (only and fix not in only)):
         raise click.UsageError("--fix takes its own kind, and never an acknowledged finding.")

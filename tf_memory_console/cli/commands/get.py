@@ -1,5 +1,6 @@
 """`tf-memory get`. Scripts call it in loops, so it loads nothing that a plain hit does not need."""
 
+from tf_memory.model.sealed import damaged_value
 from tf_memory_console.cli import options
 from tf_memory_console.cli.session import Session
 from tf_memory_console.text.visible import visible
@@ -21,6 +22,8 @@ async def run(session: Session, key: str) -> None:
         from tf_memory_console.cli.missing_key import no_such_key
 
         raise await no_such_key(session, address, entry)
+    if entry.is_damaged:
+        raise damaged_value().at(entry.tenant, entry.ref)
     if session.settings.json:
         from tf_memory_console.cli.key_table import entry_json
 

@@ -15,6 +15,7 @@ from tf_memory_console.text.figures import counted
         options.flag("--once", "Make one pass, and end."),
         options.value("--keep", "DURATION", "How much history to keep; 7d.", default="7d"),
         options.value("--every", "DURATION", "The least time between passes; 0.5s, on S3 10s."),
+        options.ENCRYPT_WITH,
     ],
     [
         "record -s tenants/",
@@ -22,16 +23,22 @@ from tf_memory_console.text.figures import counted
         "record --keep 30d --recording /var/lib/tf-memory/prod",
     ],
     of_the_past=False,
+    key_use=options.either_side_if("encrypt_with"),
 )
-async def run(session: Session, once: bool, keep: str, every: str | None) -> None:
+async def run(
+    session: Session, once: bool, keep: str, every: str | None, encrypt_with: str | None
+) -> None:
     """Keep a recording of the store's changes, until stopped.
 
     It only reads the store, and covers every tenant. With the recording, --at shows the store as it
     was, history has the changes of workflows, and rewind puts keys back. A second recorder stands
-    by, and takes over if the first one ends.
+    by, and takes over if the first one ends. An encrypted store's recording is encrypted too.
     """
     pace = None if every is None else parse_duration(every)
-    async with Recorder(session.store, keep=parse_duration(keep), every=pace) as recorder:
+    key = session.settings.keys.at(encrypt_with)
+    async with Recorder(
+        session.store, keep=parse_duration(keep), every=pace, encrypt_with=key
+    ) as recorder:
         if once:
             done = await recorder.once()
             for trouble in done.troubles:
