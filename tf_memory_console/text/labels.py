@@ -92,6 +92,10 @@ class Catalogs:
             return "(records)"
         return name(self._labels.get(tenant, {}).get(workflow, workflow))
 
+    def scope(self, tenant: str, workflow: str | None) -> Line:
+        """The tenant, and the workflow if there is one."""
+        return path(name(tenant), *([] if workflow is None else [self.label(tenant, workflow)]))
+
     def path(self, address: Address, *, reveal: bool = False, whole: bool = False) -> Line:
         last = key(address.key, reveal=reveal, whole=whole)
         return path(name(address.tenant), self.label(address.tenant, address.workflow), last)

@@ -2,6 +2,7 @@
 
 from tf_memory import Event, EventKind, Run, Trouble
 from tf_memory.editing import DiffLine
+from tf_memory.model.times import SECOND
 from tf_memory.past import Gap, Move, Revision, Rewind
 from tf_memory_console.text import Line, Span, figures, history, labels
 from tf_memory_console.text.figures import counted
@@ -10,6 +11,7 @@ HOW_TO_RECORD = "To keep the changes of workflows too, run: tf-memory record"
 
 NO_RECORDING = "This store has no recording. To keep its past from now on, run: tf-memory record"
 
+_SHORTEST_GAP = 5 * SECOND
 _ROLES = {EventKind.SET: "good", EventKind.DELETE: "danger", EventKind.EXPIRE: "warning"}
 
 
@@ -55,6 +57,11 @@ def changed(revision: Revision, *, reveal: bool) -> list[DiffLine]:
         before = before._replace(expires_at=after.expires_at) if old == new else before
     lines = history.row_diff(revision.address.key, before, after, reveal=reveal)
     return [line for line in lines if line.sign not in (" ", "…")] or lines
+
+
+def is_worth_showing(gap: Gap) -> bool:
+    """Not the moment between one recorder and the next. A change made in it says so itself."""
+    return bool(gap.problem) or gap.end is None or gap.end - gap.start >= _SHORTEST_GAP
 
 
 def gap(gap: Gap) -> str:

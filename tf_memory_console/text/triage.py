@@ -65,8 +65,7 @@ def place(finding: Finding, catalogs: labels.Catalogs, *, reveal: bool = False) 
     entry = finding.entry
     if finding.kind.about_one_key:
         return catalogs.path(entry.address, reveal=reveal, whole=True)
-    workflow = [catalogs.label(entry.tenant, entry.workflow)] if entry.workflow is not None else []
-    return labels.path(labels.name(entry.tenant), *workflow)
+    return catalogs.scope(entry.tenant, entry.workflow)
 
 
 def acknowledgement(finding: Finding, now: int, *, reveal: bool = False) -> str:

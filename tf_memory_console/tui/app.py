@@ -6,6 +6,7 @@ Here and in the screens, what the first paint does not need is imported when it 
 import re
 import sys
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, cast
 
 from textual import events
 from textual.app import App
@@ -16,17 +17,19 @@ from tf_memory import Address
 from tf_memory_console.text import figures, plain
 from tf_memory_console.text.stores import command_line
 from tf_memory_console.tui import wording
-from tf_memory_console.tui.dialogs.base import ChangeDialog, Dialog
 from tf_memory_console.tui.jobs import Job
-from tf_memory_console.tui.keymap import bind
+from tf_memory_console.tui.keymap import KEYS, bind
 from tf_memory_console.tui.messages import Changed, Compare, GoTo, Refused, SwitchStore, Travel
-from tf_memory_console.tui.paging import HOME, Place
+from tf_memory_console.tui.place import HOME, Place
 from tf_memory_console.tui.screens.base import ConsoleScreen
 from tf_memory_console.tui.screens.browser import BrowserScreen
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.stores import Stores
 from tf_memory_console.tui.theme import DARK, LIGHT, make_theme
 from tf_memory_console.tui.typeahead import TypeAhead
+
+if TYPE_CHECKING:
+    from tf_memory_console.tui.dialogs.base import Dialog
 
 _TICK_SECONDS = 1.0
 _UNDECODED = re.compile(r"[\udc80-\udcff]")
@@ -40,16 +43,7 @@ class Console(App[None], inherit_bindings=False):
     CSS_PATH = "console.tcss"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS = [
-        *bind(
-            "app.workflows",
-            "app.doctor",
-            "app.find",
-            "app.all_keys",
-            "app.activity",
-            "app.retention",
-        ),
-        *bind("app.palette", "app.copy_command", "app.switch_zone", "app.switch_theme"),
-        *bind("app.help", "app.quit"),
+        *bind(*(action for action in KEYS if action.startswith("app."))),
         Binding("ctrl+q", "app.quit", show=False, priority=True),
     ]
 
@@ -134,8 +128,8 @@ class Console(App[None], inherit_bindings=False):
     def tick(self) -> None:
         if self.is_running and self.screen_stack:
             self.main_screen.tick()
-            if isinstance(self.screen, Dialog):
-                self.screen.tick()
+            for dialog in self._dialogs()[-1:]:
+                dialog.tick()
 
     def poll(self) -> None:
         if self.is_running and self.screen_stack:
@@ -197,8 +191,8 @@ class Console(App[None], inherit_bindings=False):
     def on_compare(self, event: Compare) -> None:
         from tf_memory_console.tui.screens.compare_with import CompareWithDialog
 
-        self.main_screen.start_action(
-            CompareWithDialog(self.browser.session, event.tenant, event.workflow).open
+        self.main_screen.open_dialog(
+            CompareWithDialog(self.browser.session, event.tenant, event.workflow)
         )
 
     async def action_quit(self) -> None:
@@ -274,14 +268,15 @@ class Console(App[None], inherit_bindings=False):
             screen.update_title()
             screen.refresh_bindings()
 
+    def _dialogs(self) -> "list[Dialog]":
+        return [cast("Dialog", screen) for screen in self.screen_stack if screen.is_modal]
+
     def _drafts(self) -> dict[Address, str]:
-        dialogs = (screen for screen in self.screen_stack if isinstance(screen, Dialog))
-        return self.session.drafts | {k: v for each in dialogs for k, v in each.drafts().items()}
+        typed = {at: text for each in self._dialogs() for at, text in each.drafts().items()}
+        return self.session.drafts | typed
 
     def _warn(self, said: str) -> None:
-        if isinstance(self.screen, ChangeDialog):
-            self.screen.problem.say([(said, "warning")])
-        else:
+        if not any(dialog.warn(said) for dialog in self._dialogs()[-1:]):
             self.main_screen.flash(said, "warning")
 
     def _handle_exception(self, error: Exception) -> None:
@@ -316,5 +311,4 @@ class Console(App[None], inherit_bindings=False):
         return (screen for screen in self.screen_stack if isinstance(screen, ConsoleScreen))
 
     def _must_wait(self, key: str) -> bool:
-        screen = self.screen_stack[-1] if self.screen_stack else None
-        return not isinstance(screen, ConsoleScreen | Dialog) or screen.must_wait(key)
+        return not self.screen_stack or cast("ConsoleScreen | Dialog", self.screen).must_wait(key)

@@ -27,7 +27,7 @@ async def lines(session: Session, address: Address, reveal: bool, width: int) ->
             break
     for number, item in enumerate(found.items[:_CHANGES_SHOWN]):
         if isinstance(item, Gap):
-            said += [[(f"╌╌ {past.gap(item)}", "warning")], []]
+            said += [[(f"╌╌ {past.gap(item)}", "warning")], []] * past.is_worth_showing(item)
         elif isinstance(item, Revision):
             said += [*await history_format.of_revision(item, now, reveal), []]
         else:

@@ -20,7 +20,8 @@ from tf_memory.model.times import system_clock
 from tf_memory_console.text import figures
 from tf_memory_console.text.visible import visible
 from tf_memory_console.tui import wording
-from tf_memory_console.tui.paging import HOME, Place, PlaceKind, peek, place_of
+from tf_memory_console.tui.paging import peek
+from tf_memory_console.tui.place import HOME, Place, PlaceKind, place_of
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.stores import Stores
 

@@ -7,7 +7,7 @@ from textual.message import Message
 
 from tf_memory import Address
 from tf_memory.config import StoreChoice
-from tf_memory_console.tui.paging import Place
+from tf_memory_console.tui.place import Place
 from tf_memory_console.tui.session import Session
 
 

@@ -82,6 +82,10 @@ def lock(taken: LockInfo, now: int) -> list[Line]:
     ]
 
 
+def cautions(sentences: Iterable[str]) -> list[Line]:
+    return [[(f"⚠ {labels.sentence(said)}", "warning")] for said in sentences]
+
+
 def failure(error: StoreError) -> Line:
     return [("✗ ", "danger"), (labels.problem(error), "text")]
 

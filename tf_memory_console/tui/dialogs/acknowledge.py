@@ -1,6 +1,6 @@
 """Silencing findings, with a reason."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 
 from textual.binding import Binding
 from textual.widget import Widget
@@ -26,14 +26,11 @@ class AcknowledgeDialog(PreviewDialog):
         super().__init__(session, f"Acknowledge {what}?", "wide" if many else "")
         self.reason.input.placeholder = "why this is fine; it is shown with the finding"
         self._findings = findings
-        self.preview = Preview(session, self._rows(), len(findings), "Finding", with_tenants=True)
-
-    @property
-    def tenants(self) -> Iterable[str]:
-        return {finding.entry.tenant for finding in self._findings}
+        self.tenants = sorted({finding.entry.tenant for finding in findings})
+        self.preview = Preview(session, with_tenants=True)
 
     async def prepare(self) -> None:
-        await self.preview.fill()
+        await self.preview.fill(self._rows(), len(self._findings), "Finding", share=5)
 
     def body(self) -> Iterator[Widget]:
         first, *others = self._findings

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from math import inf
 from pathlib import Path
+from typing import ClassVar
 
 from textual import events
 from textual.binding import Binding
@@ -27,7 +28,9 @@ from tf_memory import (
 from tf_memory.cautions import cautions
 from tf_memory.model.errors import some_of
 from tf_memory_console.text import Line, labels, plain, reports, stores
+from tf_memory_console.tui import wording
 from tf_memory_console.tui.dialogs.consent import Consent
+from tf_memory_console.tui.jobs import Job
 from tf_memory_console.tui.messages import Changed, Refused
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.theme import content
@@ -60,11 +63,16 @@ class Box(Vertical):
 class Dialog(ModalScreen[None]):
     AUTO_FOCUS = ""
     CSS_PATH = Path(__file__).with_name("dialogs.tcss")
+    WAIT_FOR_READING: ClassVar[Sequence[str]] = ()
+    """The keys that wait while `reading` runs. If none is named, all but Esc do."""
     BINDINGS = [Binding("escape", "cancel", "Close", priority=True)]
 
     def __init__(self, session: Session, heading: str, classes: str = "") -> None:
         super().__init__(classes=classes)
         self.session = session
+        self.problem = Note()
+        self.reading = Job(self, self.reading_failed)
+        """What it reads once it is open, such as a new preview."""
         self._heading = heading
         self._started = False
 
@@ -86,7 +94,23 @@ class Dialog(ModalScreen[None]):
         return self.query("Input" if self.query("Input") else "Viewer").first()
 
     def must_wait(self, key: str) -> bool:
-        return not self._started
+        waits = key in self.WAIT_FOR_READING if self.WAIT_FOR_READING else key != "escape"
+        return not self._started or (waits and self.reading.running)
+
+    def reading_failed(self, error: StoreError) -> None:
+        self.problem.say(wording.failure(error))
+        self.app.post_message(Refused())
+
+    def offers(self, action: str) -> bool:
+        """Whether its key works right now. `confirm('merge')` is asked about as "merge"."""
+        return True
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return self.offers(str(parameters[0]) if action == "confirm" and parameters else action)
+
+    def warn(self, said: str) -> bool:
+        """Say this in the dialog. False if it has no place for it."""
+        return False
 
     def tick(self) -> None:
         """Redraw what follows the clock."""
@@ -125,13 +149,11 @@ class ChangeDialog(Dialog):
         self.reason = Field("Reason", "optional; it goes into the history")
         self.cautions = Note()
         self.consent = Consent(given=session.operator.live)
-        self.problem = Note()
-        self.writing = False
-
-    @property
-    def tenants(self) -> Iterable[str]:
+        self.tenants: Sequence[str] = ()
         """Where it would write, so that a running host is named before the first try."""
-        return ()
+        self.way = ""
+        """How the operator confirmed: a key that is bound to `confirm('merge')` gives "merge"."""
+        self.writing = False
 
     async def open(self) -> None:
         await self.ask_consent()
@@ -160,7 +182,11 @@ class ChangeDialog(Dialog):
         self.caution(await cautions(handle, addresses, deleting=deleting))
 
     def caution(self, sentences: Iterable[str]) -> None:
-        self.cautions.say(*([(f"⚠ {labels.sentence(said)}", "warning")] for said in sentences))
+        self.cautions.say(*wording.cautions(sentences))
+
+    def warn(self, said: str) -> bool:
+        self.problem.say([(said, "warning")])
+        return True
 
     def compose(self) -> Iterator[Widget]:
         for box in super().compose():
@@ -184,9 +210,9 @@ class ChangeDialog(Dialog):
         if not self.writing:
             super().action_cancel()
 
-    def action_confirm(self) -> None:
+    def action_confirm(self, way: str = "") -> None:
         if not self.writing:
-            self.writing = True
+            self.writing, self.way = True, way
             self.problem.say([("Writing…", "muted")])
             write = self.session.write(self.apply(), consented=self.consent.given)
             self.run_worker(self._finish(write), description="write")

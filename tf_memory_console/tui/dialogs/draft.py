@@ -1,19 +1,14 @@
 """The editor's dialog: a draft, from its first key to its being saved."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from textual.binding import Binding
 from textual.widget import Widget
 from textual.widgets import Input
 
 from tf_memory import KEEP, Address, Receipt, StoreError
-from tf_memory.editing import (
-    LEFT_OUT,
-    Draft,
-    JsonSyntaxError,
-    pretty,
-)
+from tf_memory.editing import LEFT_OUT, Draft, JsonSyntaxError, pretty
 from tf_memory.model.times import Expiry, parse_ttl
 from tf_memory_console.text import Line, figures, labels
 from tf_memory_console.tui import external_editor, values, wording
@@ -29,18 +24,25 @@ from tf_memory_console.tui.widgets.viewer import Viewer
 class DraftDialog(ChangeDialog):
     """Holds a draft until it is saved. One too large to type in is shown, and edited outside."""
 
-    KEY_BAR = ("merge", "force", "take_theirs", "confirm", "as_text", "restore")
+    KEY_BAR = (
+        "confirm('merge')",
+        "confirm('force')",
+        "take_theirs",
+        "confirm",
+        "confirm('as_text')",
+        "restore",
+    )
     erase = False
     BINDINGS = [
         Binding("ctrl+s", "confirm", "Save", priority=True),
         Binding("ctrl+e", "external", "$EDITOR", priority=True),
-        Binding("ctrl+t", "as_text", "Save as text", priority=True),
+        Binding("ctrl+t", "confirm('as_text')", "Save as text", priority=True),
         Binding("ctrl+r", "restore", "Last draft", priority=True),
     ]
 
     def __init__(self, session: Session, title: str, address: Address, ttl_hint: str) -> None:
         super().__init__(session, title, "large editor")
-        self.address = address
+        self.address, self.tenants = address, [address.tenant]
         self.draft = Draft(address.key, "")
         self.editor = Editor("", is_json=False)
         self.ttl = Field("TTL", ttl_hint)
@@ -50,7 +52,7 @@ class DraftDialog(ChangeDialog):
         self._large: str | None = None
         self._viewer = Viewer(id="whole")
         self._status = Note()
-        self._as_text = self._not_json = False
+        self._not_json = False
         self._checking = Job(self, self._show_invalid)
 
     @property
@@ -60,10 +62,6 @@ class DraftDialog(ChangeDialog):
     @property
     def target(self) -> Address:
         return self.address
-
-    @property
-    def tenants(self) -> Iterable[str]:
-        return [self.address.tenant]
 
     def top(self) -> Iterator[Widget]:
         raise NotImplementedError
@@ -106,8 +104,7 @@ class DraftDialog(ChangeDialog):
         return parse_ttl(self.ttl.value) if self.ttl.value.strip() else KEEP
 
     async def apply(self) -> Changed:
-        as_text, self._as_text = self._as_text, False
-        text = await asyncio.to_thread(self.result, self.text, as_text)
+        text = await asyncio.to_thread(self.result, self.text, self.way == "as_text")
         receipt = await self.store(text)
         self.session.drafts.pop(self.address, None)
         changed = receipt_outcome(receipt, "Saved", self.target, erased=self.erase)
@@ -120,7 +117,7 @@ class DraftDialog(ChangeDialog):
         self._not_json = isinstance(error, JsonSyntaxError)
         return ()
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+    def offers(self, action: str) -> bool:
         if action == "restore":
             return self.session.drafts.get(self.address, self.text) != self.text
         return action != "as_text" or self._not_json
@@ -137,15 +134,11 @@ class DraftDialog(ChangeDialog):
         else:
             self.set_focus(self.editor)
 
-    def action_as_text(self) -> None:
-        self._as_text = True
-        self.action_confirm()
-
     def action_restore(self) -> None:
         self.load(text := self.session.drafts[self.address])
         if LEFT_OUT in text:
             said = f"A secret was not kept. Type it again in place of {LEFT_OUT}."
-            self.problem.say([(said, "warning")])
+            self.warn(said)
 
     def action_external(self) -> None:
         def keep(saved: str) -> None:

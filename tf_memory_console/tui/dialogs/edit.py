@@ -24,7 +24,6 @@ from tf_memory_console.tui import external_editor, values, wording
 from tf_memory_console.tui.dialogs.base import heading
 from tf_memory_console.tui.dialogs.draft import DraftDialog
 from tf_memory_console.tui.jobs import Job
-from tf_memory_console.tui.messages import Changed
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.widgets.editor import Editor, fits
 from tf_memory_console.tui.widgets.fields import Field, Note
@@ -35,8 +34,8 @@ _NO_COPY: Line = [("⚠ Saving erases its earlier values. ", "danger"), (reports
 
 class EditDialog(DraftDialog):
     BINDINGS = [
-        Binding("ctrl+f", "merge", "My fields", priority=True),
-        Binding("ctrl+o", "force", "Save mine anyway", priority=True),
+        Binding("ctrl+f", "confirm('merge')", "My fields", priority=True),
+        Binding("ctrl+o", "confirm('force')", "Save mine anyway", priority=True),
         Binding("ctrl+l", "take_theirs", "Load theirs", priority=True),
         Binding("ctrl+g", "erase", "Keep no copy", priority=True),
         Binding("ctrl+g", "keep", "Keep a copy", priority=True),
@@ -50,7 +49,6 @@ class EditDialog(DraftDialog):
         self.entry = entry
         self._reveal = reveal
         self._conflict: ConflictError | None = None
-        self._forcing = self._merging = False
         self._overlap: Sequence[Sequence[str]] = [()]
         """The fields that both they and the draft change. With none, the two can be merged."""
         self._saving = ""
@@ -81,19 +79,13 @@ class EditDialog(DraftDialog):
         else:
             await self._try_merge(result)
 
-    async def apply(self) -> Changed:
-        try:
-            return await super().apply()
-        finally:  # also if the draft is refused before it is stored
-            self._forcing = self._merging = False
-
     async def store(self, text: str) -> Receipt:
         self._saving = text
-        base = self._theirs if self._forcing else self.entry
+        base = self._theirs if self.way == "force" else self.entry
         operator = self.session.operator
         if base is None:
             return await operator.create(self.address, text, expiry=self.expiry, reason=self.why)
-        save = partial(save_merged, operator) if self._merging else operator.set
+        save = partial(save_merged, operator) if self.way == "merge" else operator.set
         return await save(base, text, expiry=self.expiry, erase=self.erase, reason=self.why)
 
     async def show_conflict(self, error: ConflictError) -> None:
@@ -120,7 +112,7 @@ class EditDialog(DraftDialog):
         both = ", ".join(labels.key(".".join(path)) for path in islice(shown, _FIELDS_NAMED))
         return [[(kept, "muted"), (both and f" You both changed {both}.", "warning")]]
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+    def offers(self, action: str) -> bool:
         if action in ("erase", "keep"):
             return self.erase == (action == "keep")
         if action == "merge":
@@ -129,7 +121,7 @@ class EditDialog(DraftDialog):
             return self._conflict is not None
         if action == "take_theirs":
             return self._theirs is not None and self._theirs.is_text
-        return super().check_action(action, parameters)
+        return super().offers(action)
 
     def action_erase(self) -> None:
         self.erase = not self.erase
@@ -137,14 +129,6 @@ class EditDialog(DraftDialog):
         self.refresh_bindings()
 
     action_keep = action_erase
-
-    def action_merge(self) -> None:
-        self._merging = True
-        self.action_confirm()
-
-    def action_force(self) -> None:
-        self._forcing = True
-        self.action_confirm()
 
     def action_take_theirs(self) -> None:
         assert self._theirs is not None

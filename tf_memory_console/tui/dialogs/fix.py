@@ -1,6 +1,6 @@
 """Confirming the doctor's fixes, of one key or of many."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
 
 from textual.binding import Binding
@@ -12,9 +12,8 @@ from tf_memory_console.text import Line, labels, triage
 from tf_memory_console.tui import values, wording
 from tf_memory_console.tui.dialogs.base import report_outcome
 from tf_memory_console.tui.dialogs.bulk import Preview, PreviewDialog, Previewed
-from tf_memory_console.tui.dialogs.erase import copy_kept
+from tf_memory_console.tui.dialogs.delete_or_erase import copy_kept
 from tf_memory_console.tui.dialogs.one_key import KeyDialog
-from tf_memory_console.tui.jobs import Job
 from tf_memory_console.tui.messages import Changed
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.widgets.fields import Note
@@ -23,7 +22,7 @@ from tf_memory_console.tui.widgets.fields import Note
 class FixDialog(KeyDialog):
     BINDINGS = [
         Binding("enter", "confirm", "Fix", priority=True),
-        Binding("ctrl+x", "erase", "Erase for good", priority=True),
+        Binding("ctrl+x", "confirm('erase')", "Erase for good", priority=True),
     ]
 
     def __init__(self, session: Session, finding: Finding) -> None:
@@ -37,14 +36,11 @@ class FixDialog(KeyDialog):
     def fields(self) -> Iterator[Widget]:
         yield Note(wording.finding(self._finding), copy_kept(self.erase))
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+    def offers(self, action: str) -> bool:
         """Enter opens this dialog too, so one Enter too many must not erase anything."""
         if action in ("confirm", "erase"):
             return self.erase == (action == "erase")
-        return super().check_action(action, parameters)
-
-    def action_erase(self) -> None:
-        self.action_confirm()
+        return super().offers(action)
 
     async def change(self) -> Receipt:
         finding = replace(self._finding, entry=self.entry)
@@ -56,7 +52,7 @@ class FixAllDialog(PreviewDialog):
 
     BINDINGS = [
         Binding("enter", "confirm", "Fix", priority=True),
-        Binding("ctrl+x", "erase", "Erase for good", priority=True),
+        Binding("ctrl+x", "confirm('erase')", "Erase for good", priority=True),
         Binding("ctrl+o", "replace", "Replace those", priority=True),
         Binding("ctrl+o", "spare", "Leave those", priority=True),
     ]
@@ -68,51 +64,38 @@ class FixAllDialog(PreviewDialog):
         self.findings = findings
         self.replace = False
         self._plan: FixPlan | None = None
-        tenants = len({finding.entry.tenant for finding in findings})
-        self.preview = Preview(session, self._rows(None), 0, "Fix", with_tenants=tenants > 1)
+        self.tenants = sorted({finding.entry.tenant for finding in findings})
+        self.preview = Preview(session, with_tenants=len(self.tenants) > 1)
         self._outcome = Note()
-        self._planning = Job(self, self._cannot_plan)
-
-    @property
-    def tenants(self) -> Iterable[str]:
-        return {finding.entry.tenant for finding in self._plan.findings} if self._plan else ()
-
-    async def prepare(self) -> None:
-        await self.make_plan()
 
     def body(self) -> Iterator[Widget]:
         yield from (self.preview, self._outcome)
-
-    def must_wait(self, key: str) -> bool:
-        return super().must_wait(key) or (self._planning.running and key != "escape")
 
     def nothing_to_do(self) -> str:
         return "Nothing would change."
 
     def plan_anew(self) -> None:
         self._plan = None
-        self._planning.start(self.make_plan)
+        self.reading.start(self.prepare)
 
-    async def make_plan(self) -> None:
+    async def prepare(self) -> None:
         plan = await plan_fixes(self.session.store, self.findings, replace=self.replace)
-        self.preview.total, self.preview.display = plan.count + plan.taken, bool(plan.findings)
-        await self.preview.start_over(self._rows(plan), "Value" if _of_a_workflow(plan) else "Fix")
+        self.preview.display = bool(plan.findings)
+        remark = "Value" if _of_a_workflow(plan) else "Fix"
+        await self.preview.fill(self._rows(plan), plan.count + plan.taken, remark)
         self._plan = plan
         self._outcome.say(*self._summary(plan))
         self.caution(plan.notes)
         self.refresh_bindings()
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+    def offers(self, action: str) -> bool:
         """Enter opens this dialog too, so one Enter too many must not erase anything."""
         plan = self._plan
         if action in ("confirm", "erase"):
             return bool(plan and plan.count and _erases(plan) == (action == "erase"))
         if action in ("replace", "spare"):
             return bool(plan and plan.taken and self.replace == (action == "spare"))
-        return super().check_action(action, parameters)
-
-    def action_erase(self) -> None:
-        self.action_confirm()
+        return super().offers(action)
 
     def action_replace(self) -> None:
         self.replace = not self.replace
@@ -128,7 +111,7 @@ class FixAllDialog(PreviewDialog):
         )
         return report_outcome(report, triage.fix_done(plan), undoable=not _erases(plan))
 
-    def _cannot_plan(self, error: StoreError) -> None:
+    def reading_failed(self, error: StoreError) -> None:
         self._outcome.say(wording.failure(error))
         self.refresh_bindings()
 
@@ -148,9 +131,7 @@ class FixAllDialog(PreviewDialog):
         if said := triage.left_out(plan):
             yield [(said, "warning")]
 
-    async def _rows(self, plan: FixPlan | None) -> AsyncIterator[Previewed]:
-        if plan is None:
-            return
+    async def _rows(self, plan: FixPlan) -> AsyncIterator[Previewed]:
         async for step in plan.steps():
             remark: Line = [(labels.sentence(step.finding.fix.label), "text")]
             if step.stays:

@@ -1,6 +1,6 @@
 """Erasing a customer or a session by one text, and what still mentions them afterwards."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 
 from textual.binding import Binding
 from textual.widget import Widget
@@ -24,9 +24,10 @@ _MENTIONS_PREVIEWED, _SIMILAR_NAMED = 2, 20
 class ForgetDialog(PreviewDialog):
     """Enter only previews, so that one too many erases nothing."""
 
-    KEY_BAR = ("go", "values", "names", "everywhere", "here")
+    KEY_BAR = ("confirm", "values", "names", "everywhere", "here")
+    WAIT_FOR_READING = ("ctrl+x",)
     BINDINGS = [
-        Binding("ctrl+x", "go", "Erase for good", priority=True),
+        Binding("ctrl+x", "confirm", "Erase for good", priority=True),
         Binding("enter", "look", "Preview", priority=True),
         Binding("ctrl+o", "values", "Values too", priority=True),
         Binding("ctrl+o", "names", "Names only", priority=True),
@@ -40,15 +41,10 @@ class ForgetDialog(PreviewDialog):
         self._text = Field("Erase", "their whole id or address, such as cus_8841", value=text)
         self._asked = text
         self._scope, self._outcome, self._left = Note(), Note(), Note()
-        self.preview = Preview(session, self._rows(None), 0, "Value", with_tenants=True)
+        self.preview = Preview(session, with_tenants=True)
         self._plan: ErasePlan | None = None
         self._done: Changed | None = None
-        self._planning = Job(self, self._cannot)
         self._searching = Job(self, lambda error: self._left.say(_problem(error)))
-
-    @property
-    def tenants(self) -> Iterable[str]:
-        return self._plan.tenants if self._plan is not None else ()
 
     def body(self) -> Iterator[Widget]:
         yield from (self._text, self._scope, self.preview, self._outcome, self._left)
@@ -56,19 +52,16 @@ class ForgetDialog(PreviewDialog):
     def on_mount(self) -> None:
         self._plan_anew()
 
-    def must_wait(self, key: str) -> bool:
-        return super().must_wait(key) or (key == "ctrl+x" and self._planning.running)
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+    def offers(self, action: str) -> bool:
         selecting = isinstance(self.focused, Input) and not self.focused.selection.is_empty
         offered = {
-            "go": bool(self._plan) and not selecting,  # there ctrl+x cuts
+            "confirm": bool(self._plan) and not selecting,  # there ctrl+x cuts
             "values": not self._values,
             "names": self._values,
             "everywhere": not self._everywhere,
             "here": self._everywhere and self._tenant is not None,
         }
-        return offered[action] if action in offered else super().check_action(action, parameters)
+        return offered[action] if action in offered else super().offers(action)
 
     def on_input_changed(self) -> None:
         if self._text.value != self._asked:
@@ -88,7 +81,6 @@ class ForgetDialog(PreviewDialog):
 
     action_names = action_values
     action_here = action_everywhere
-    action_go = PreviewDialog.action_confirm
 
     async def apply(self) -> Changed:
         session, plan = self.session, self._plan
@@ -110,29 +102,23 @@ class ForgetDialog(PreviewDialog):
             plan = await plan_erase(
                 self.session.store, self._asked, values=self._values, tenants=tenants
             )
-            self.preview.total = len(plan.selection)
-            await self.preview.start_over(self._rows(plan), "Value", share=2)
+            await self.preview.fill(self._rows(plan), len(plan.selection), "Value", share=2)
             self._show(plan)
+            self.tenants = list(plan.tenants)
             await self.ask_consent()
 
         self._clear("Searching…" if self._asked else "Enter shows what would go.")
         if self._asked:
-            self._planning.start(plan)
+            self.reading.start(plan)
 
     def _clear(self, said: str) -> None:
-        for job in (self._planning, self._searching):
+        for job in (self.reading, self._searching):
             job.cancel()
         self._plan, self.preview.display = None, False
         where = "all tenants" if self._everywhere else labels.name(self._tenant or "")
         what = "names and values" if self._values else "names of keys"
-        self._scope.say(
-            [
-                ("As a whole word in ", "muted"),
-                (what, "strong"),
-                (", in ", "muted"),
-                (where, "strong"),
-            ]
-        )
+        scope = [(what, "strong"), (", in ", "muted"), (where, "strong")]
+        self._scope.say([("As a whole word in ", "muted"), *scope])
         self._outcome.say([(said, "muted")])
         for note in (self._left, self.cautions, self.problem):
             note.say()
@@ -155,17 +141,15 @@ class ForgetDialog(PreviewDialog):
             self._left.say([("Searching for what would be left…", "muted")])
             self._searching.start(search)
 
-    def _cannot(self, error: StoreError) -> None:
+    def reading_failed(self, error: StoreError) -> None:
         self._outcome.say(_problem(error))
 
-    async def _rows(self, plan: ErasePlan | None) -> AsyncIterator[Previewed]:
-        if plan is not None:
-            async for trace in plan.traces():
-                await self.session.catalogs.load(trace.address.tenant, or_use_ids=True)
-                if trace.entry is None or trace.stays:
-                    yield trace.address, [(erasing.past(trace.stays), "warning")]
-                else:
-                    yield trace.address, values.preview(trace.entry)
+    async def _rows(self, plan: ErasePlan) -> AsyncIterator[Previewed]:
+        async for trace in plan.traces():
+            if trace.entry is None or trace.stays:
+                yield trace.address, [(erasing.past(trace.stays), "warning")]
+            else:
+                yield trace.address, values.preview(trace.entry)
 
 
 class ErasedDialog(Dialog):

@@ -1,7 +1,7 @@
 """Copying, moving and renaming keys. The preview follows the target as it is typed."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator
 
 from textual.binding import Binding
 from textual.suggester import SuggestFromList
@@ -12,9 +12,7 @@ from tf_memory.masking import mask_key
 from tf_memory.transfer import Effect, MovePlan, MoveStep, plan_move
 from tf_memory_console.text import Line, figures, labels, reports
 from tf_memory_console.tui import values, wording
-from tf_memory_console.tui.dialogs.base import report_outcome
 from tf_memory_console.tui.dialogs.bulk import MarksDialog, Previewed
-from tf_memory_console.tui.jobs import Job
 from tf_memory_console.tui.marks import Marks
 from tf_memory_console.tui.messages import Changed, Refused
 from tf_memory_console.tui.session import Session
@@ -26,10 +24,11 @@ _TYPING_PAUSE_SECONDS = 0.1
 class MoveDialog(MarksDialog):
     """Enter never replaces a key: that takes a key of its own, once the preview says so."""
 
+    WAIT_FOR_READING = ("enter", "ctrl+o", "ctrl+l", "ctrl+n")
     BINDINGS = [
-        Binding("enter", "go", "Go ahead", priority=True),
-        Binding("enter", "hold", show=False, priority=True),
-        Binding("ctrl+o", "replace", "Replace them", priority=True),
+        Binding("enter", "confirm", "Go ahead", priority=True),
+        Binding("enter", "not_yet", show=False, priority=True),
+        Binding("ctrl+o", "confirm('replace')", "Replace them", priority=True),
         Binding("ctrl+l", "spare", "Leave those", priority=True),
         Binding("ctrl+n", "create", "Create it", priority=True),
     ]
@@ -47,16 +46,12 @@ class MoveDialog(MarksDialog):
         self._plan: MovePlan | None = None
         self._problem: StoreError | None = None
         self._asked = self._target()
-        self._if_absent = self._create = self._replacing = False
+        self._if_absent = self._create = False
         self._arrives: Address | None = None
-        self._planning = Job(self, self._cannot)
-
-    @property
-    def tenants(self) -> Iterable[str]:
-        return self._plan.tenants if self._plan else ()
+        self.tenants = ()  # until there is a plan
 
     async def prepare(self) -> None:
-        await self.preview.fill()
+        await self.list_marks()
         names = await self.session.store.tenants()
         self._tenant.input.suggester = SuggestFromList([n for n in names if n.isprintable()])
         await self._suggest_workflows()
@@ -72,41 +67,29 @@ class MoveDialog(MarksDialog):
         if self._tenant.value:
             self._plan_anew()
 
-    def must_wait(self, key: str) -> bool:
-        deciding = key in ("enter", "ctrl+o", "ctrl+l", "ctrl+n")
-        return super().must_wait(key) or (deciding and self._planning.running)
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+    def offers(self, action: str) -> bool:
         if action in ("replace", "spare"):
             return self._plan is not None and self._plan.needs_consent
-        if action == "go":
+        if action == "confirm":
             return self._plan is not None and self._plan.count > 0 and not self._plan.needs_consent
         if action == "create":
             return isinstance(self._problem, NotFoundError) and not self._create
-        return super().check_action(action, parameters)
+        return super().offers(action)
 
     def on_input_changed(self) -> None:
         if self._target() != self._asked:
             self._asked, self._if_absent, self._create = self._target(), False, False
-            self._planning.cancel()
+            self.reading.cancel()
             self._show(None, None, [("Enter shows what would happen.", "muted")])
             if not self.session.metered:  # there, a plan takes a request for each key
                 self._plan_anew()
 
-    def action_go(self) -> None:
-        self._replacing = False
-        self.action_confirm()
-
-    def action_hold(self) -> None:
+    def action_not_yet(self) -> None:
         self.app.post_message(Refused())
         if self._plan is None:
             self._plan_anew()
         elif self._plan.needs_consent:
-            self.problem.say([("Nothing was changed. Choose ctrl+o or ctrl+l.", "warning")])
-
-    def action_replace(self) -> None:
-        self._replacing = True
-        self.action_confirm()
+            self.warn("Nothing was changed. Choose ctrl+o or ctrl+l.")
 
     def action_spare(self) -> None:
         self._if_absent = True
@@ -119,11 +102,13 @@ class MoveDialog(MarksDialog):
     async def apply(self) -> Changed:
         assert self._plan is not None
         report = await self._plan.apply(
-            self.session.operator, replace=self._replacing, reason=self.why, progress=self.progress
+            self.session.operator,
+            replace=self.way == "replace",
+            reason=self.why,
+            progress=self.progress,
         )
-        changed = report_outcome(report, "Copied" if self._copy else "Moved")
+        changed = self.outcome(report, "Copied" if self._copy else "Moved")
         changed.show = self._arrives
-        self.marks.used = True
         return changed
 
     def _target(self) -> tuple[str | None, str | None, str | None]:
@@ -146,12 +131,13 @@ class MoveDialog(MarksDialog):
                 create=self._create,
             )
             self._arrives = None
-            await self.preview.start_over(self._steps(plan), "Goes to")
+            await self.preview.fill(self._steps(plan), len(self.marks), "Goes to")
             self._show(plan, None, _summary(plan))
+            self.tenants = list(plan.tenants)
             await self.ask_consent()
 
         self._plan = None
-        self._planning.start(plan)
+        self.reading.start(plan)
 
     async def _steps(self, plan: MovePlan) -> AsyncIterator[Previewed]:
         """What would be replaced comes first."""
@@ -176,7 +162,7 @@ class MoveDialog(MarksDialog):
         names = (catalogs.of(tenant).names or {}).values()
         self._workflow.input.suggester = SuggestFromList([n for n in names if n.isprintable()])
 
-    def _cannot(self, error: StoreError) -> None:
+    def reading_failed(self, error: StoreError) -> None:
         self._show(None, error, [(labels.problem(error), "warning")])
 
     def _show(self, plan: MovePlan | None, problem: StoreError | None, said: Line) -> None:

@@ -1,7 +1,7 @@
 """Small changes to one key: delete, TTL, increment and append."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from textual.binding import Binding
 from textual.widget import Widget
@@ -20,7 +20,7 @@ from tf_memory.model.limits import MAX_VALUE_BYTES
 from tf_memory_console.text import Line
 from tf_memory_console.tui import values
 from tf_memory_console.tui.dialogs.base import ChangeDialog, heading, receipt_outcome
-from tf_memory_console.tui.dialogs.erase import DeleteOrErase
+from tf_memory_console.tui.dialogs.delete_or_erase import DeleteOrErase
 from tf_memory_console.tui.dialogs.ttl_field import TtlField
 from tf_memory_console.tui.messages import Changed
 from tf_memory_console.tui.paging import same_row
@@ -35,24 +35,18 @@ class KeyDialog(ChangeDialog):
     title_text: str
     verb: str
     deletes = erase = False
-    BINDINGS = [
-        Binding("ctrl+o", "force", "Apply to the new value", priority=True),
-    ]
+    BINDINGS = [Binding("ctrl+o", "force", "Apply to the new value", priority=True)]
 
     def __init__(
         self, session: Session, entry: Entry, *, seen: Entry | None = None, reveal: bool = False
     ) -> None:
         super().__init__(session, self.title_text, "danger" if self.deletes else "")
-        self.entry = entry
+        self.entry, self.tenants = entry, [entry.tenant]
         self.reveal = reveal
         self._seen = seen or entry
         self._newer: Entry | None = None
         self._value = Viewer(id="value")
         self._value.can_focus = False
-
-    @property
-    def tenants(self) -> Iterable[str]:
-        return [self.entry.tenant]
 
     def fields(self) -> Iterator[Widget]:
         raise NotImplementedError
@@ -95,7 +89,7 @@ class KeyDialog(ChangeDialog):
             return ()
         return [[("Above: - as you saw it, + as it is stored now.", "muted")]]
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+    def offers(self, action: str) -> bool:
         return action != "force" or self._newer is not None
 
     def action_force(self) -> None:
@@ -149,16 +143,12 @@ class AppendDialog(KeyDialog):
     title_text, verb = "Append", "Appended to"
     BINDINGS = [
         Binding("enter", "confirm", "Append", priority=True),
-        Binding("ctrl+t", "as_text", "Append as text", priority=True),
+        Binding("ctrl+t", "confirm('as_text')", "Append as text", priority=True),
     ]
     _refused = _as_text = False
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return self._refused if action == "as_text" else super().check_action(action, parameters)
-
-    def action_as_text(self) -> None:
-        self._as_text = True
-        self.action_confirm()
+    def offers(self, action: str) -> bool:
+        return self._refused if action == "as_text" else super().offers(action)
 
     def fields(self) -> Iterator[Widget]:
         self._text = Field("Text", exact=True, limit=MAX_VALUE_BYTES)
@@ -170,6 +160,7 @@ class AppendDialog(KeyDialog):
         if not text:
             return Receipt(None, entry, entry)
         separator = self._separator.value.replace(r"\n", "\n").replace(r"\t", "\t")
+        self._as_text |= self.way == "as_text"  # it holds through a conflict
         if not self._as_text:
             try:
                 await asyncio.to_thread(check_stays_json, entry.text, entry.text + separator + text)

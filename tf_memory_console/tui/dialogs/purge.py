@@ -1,6 +1,6 @@
 """Confirming a purge."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator
 
 from textual.binding import Binding
 from textual.widget import Widget
@@ -19,16 +19,12 @@ class PurgeDialog(PreviewDialog):
 
     def __init__(self, session: Session, plan: PurgePlan) -> None:
         super().__init__(session, f"Purge {figures.counted(len(plan), 'key')}?", "wide danger")
-        self._plan = plan
-        self.preview = Preview(session, self._rows(), len(plan), "Why")
-
-    @property
-    def tenants(self) -> Iterable[str]:
-        return [self._plan.tenant]
+        self._plan, self.tenants = plan, [plan.tenant]
+        self.preview = Preview(session)
 
     async def prepare(self) -> None:
         await self.session.catalogs.load(self._plan.tenant)
-        await self.preview.fill()
+        await self.preview.fill(self._rows(), len(self._plan), "Why", share=5)
         self.caution(await self._plan.cautions())
 
     def on_mount(self) -> None:

@@ -1,7 +1,7 @@
 """Putting keys back as they were, with a preview of exactly what is written."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from itertools import islice
 
 from textual.binding import Binding
@@ -15,8 +15,7 @@ from tf_memory_console.tui import values, wording
 from tf_memory_console.tui.dialogs.base import report_outcome
 from tf_memory_console.tui.dialogs.bulk import Preview, PreviewDialog, Previewed
 from tf_memory_console.tui.history_format import styled_diff
-from tf_memory_console.tui.jobs import Job
-from tf_memory_console.tui.messages import Changed, Refused
+from tf_memory_console.tui.messages import Changed
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.widgets.fields import Note
 from tf_memory_console.tui.widgets.viewer import Viewer
@@ -40,56 +39,51 @@ class RewindDialog(PreviewDialog):
         self._to = then.store.now()
         super().__init__(then.present, f"Put back as at {figures.instant(self._to)}?", "wide")
         self._keys, self._tenant, self._workflow = keys, tenant, workflow
-        self._tenants = keys.tenants() if isinstance(keys, Selection) else [tenant]
+        self.tenants = keys.tenants() if isinstance(keys, Selection) else [tenant]
         self._revive = False
         self._plan: Rewind | None = None
         self._summary = Note(id="change")
         self._diff = Viewer(id="effect")
-        self.preview = Preview(
-            self.session, self._rows(), 0, "Becomes", with_tenants=len(self._tenants) > 1
-        )
-        self._planning = Job(self, self._failed)
+        self.preview = Preview(self.session, with_tenants=len(self.tenants) > 1)
 
     @property
-    def tenants(self) -> Iterable[str]:
-        return self._tenants
+    def _is_one_key(self) -> bool:
+        """Else it is the marked keys, or the whole workflow."""
+        return isinstance(self._keys, list) and bool(self._keys)
 
     def body(self) -> Iterator[Widget]:
         yield from (self._summary, self.preview, self._diff)
 
-    def must_wait(self, key: str) -> bool:
-        return super().must_wait(key) or (self._planning.running and key != "escape")
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+    def offers(self, action: str) -> bool:
         if action == "widen":
-            return isinstance(self._keys, list) and bool(self._keys) and self._workflow is not None
+            return self._is_one_key and self._workflow is not None
         if action == "revive":
             return self._plan is not None and self._plan.counts[Move.EXPIRED] > 0
         return True
 
     def action_widen(self) -> None:
         self._keys = []
-        self._planning.start(self._plan_again)
+        self.reading.start(self._plan_again)
 
     def action_revive(self) -> None:
         self._revive = True
-        self._planning.start(self._plan_again)
+        self.reading.start(self._plan_again)
 
     def on_unmount(self) -> None:
         if not self.writing:
-            self._let_go()
+            self._close_plan()
 
     async def prepare(self) -> None:
         store, to = self.session.store, to_datetime(self._to)
-        self._let_go()
+        self._close_plan()
         if self._keys:
             plan = await plan_rewind(store, to, keys=self._keys, revive=self._revive)
         else:
             plan = await plan_rewind(
                 store, to, tenant=self._tenant, workflow=self._workflow, revive=self._revive
             )
-        self._plan, self.preview.total = plan, plan.counts.total()
-        await self.preview.start_over(self._rows(), "Becomes")
+        self._plan = plan
+        await self.preview.fill(self._rows(), plan.counts.total(), "Becomes")
         await self._describe(plan)
         revived = ["What had expired gets the time that it had left then."] * self._revive
         self.caution([*plan.notes, *past.withheld(plan, _HOW_TO_REVIVE), *revived])
@@ -105,7 +99,7 @@ class RewindDialog(PreviewDialog):
             raise ConflictError("It was written after the preview", "Look at the new one.")
         changed = report_outcome(report, "Put back")
         changed.show = next((step.entry.address for step in self._plan.steps() if step.then), None)
-        self._let_go()
+        self._close_plan()
         return changed
 
     async def show_conflict(self, error: ConflictError) -> None:
@@ -130,9 +124,7 @@ class RewindDialog(PreviewDialog):
         only = f"{past.rewind_extent(plan)}; one that changes meanwhile is skipped."
         nothing = "Nothing can be put back." if steps else "It is now as it was then."
         self._summary.say(where, [(only if plan else nothing, "muted")])
-        self._diff.display = one = (
-            len(steps) == 1 and bool(plan) and isinstance(self._keys, list) and bool(self._keys)
-        )
+        self._diff.display = one = len(steps) == 1 and bool(plan) and self._is_one_key
         self.preview.display = bool(steps) and not one
         if one:
             now, then = (entry.row if entry else None for entry in (steps[0].now, steps[0].then))
@@ -146,14 +138,9 @@ class RewindDialog(PreviewDialog):
 
     async def _rows(self) -> AsyncIterator[Previewed]:
         for step in () if self._plan is None else self._plan.steps():
-            await self.session.catalogs.load(step.entry.tenant, or_use_ids=True)
             yield step.entry.address, _outcome(step)
 
-    def _failed(self, error: StoreError) -> None:
-        self.problem.say(wording.failure(error))
-        self.app.post_message(Refused())
-
-    def _let_go(self) -> None:
+    def _close_plan(self) -> None:
         plan, self._plan = self._plan, None
         if plan is not None:
             plan.close()

@@ -21,7 +21,7 @@ class SuccessorDialog(FixAllDialog):
 
     BINDINGS = [
         Binding("enter", "confirm", "Move", priority=True),
-        Binding("down", "choose_next", "Other workflow", priority=True),
+        Binding("down", "choose(1)", "Other workflow", priority=True),
         Binding("up", "choose(-1)", show=False, priority=True),
     ]
 
@@ -45,7 +45,7 @@ class SuccessorDialog(FixAllDialog):
         else:
             self._choices.show([None, *found], cursor=0)
         self._take_choice()
-        await self.make_plan()
+        await super().prepare()
 
     def body(self) -> Iterator[Widget]:
         yield from (self._choices, Static(" "))
@@ -53,9 +53,6 @@ class SuccessorDialog(FixAllDialog):
 
     def nothing_to_do(self) -> str:
         return "Choose a workflow with ↓." if not self.findings else super().nothing_to_do()
-
-    def action_choose_next(self) -> None:
-        self.action_choose(1)
 
     def action_choose(self, rows: int) -> None:
         self._choices.action_move(rows)

@@ -9,10 +9,9 @@ from textual.widget import Widget
 from tf_memory import InputError, StoreError, past
 from tf_memory.model.times import MINUTE, parse_past, to_datetime, to_ms
 from tf_memory_console.text import Line, figures
-from tf_memory_console.text.past import NO_RECORDING
+from tf_memory_console.text.past import NO_RECORDING, is_worth_showing
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.dialogs.base import Dialog
-from tf_memory_console.tui.jobs import Job
 from tf_memory_console.tui.messages import Refused, Travel
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.widgets.fields import Field, Note
@@ -35,7 +34,6 @@ class TimeDialog(Dialog):
         self._tenant, self._offered, self._arrive = tenant, offered, arrive
         self._typed = Field("Time", "02:00, yesterday 02:00, -3h, 2027-01-31 02:00")
         self._means, self._covered = Note(), Note()
-        self._going = Job(self, self._failed)
 
     async def open(self) -> None:
         if (extent := await past.extent(self.session.store, self._tenant)) is None:
@@ -47,9 +45,6 @@ class TimeDialog(Dialog):
 
     def body(self) -> Iterator[Widget]:
         yield from (self._typed, self._means, self._covered)
-
-    def must_wait(self, key: str) -> bool:
-        return super().must_wait(key) or (self._going.running and key != "escape")
 
     def on_input_changed(self) -> None:
         now, time = self.session.store.now(), None
@@ -70,14 +65,14 @@ class TimeDialog(Dialog):
             self.close()
             self.app.post_message(travel)
 
-        self._going.start(go)
+        self.reading.start(go)
 
     def _time(self) -> datetime:
         if self._offered is not None and not self._typed.value:
             return to_datetime(self._offered)
         return parse_past(self._typed.value, self.session.store.now(), local=figures.Zone.local)
 
-    def _failed(self, error: StoreError) -> None:
+    def reading_failed(self, error: StoreError) -> None:
         self._means.say(wording.failure(error), [])
         self.app.post_message(Refused())
 
@@ -90,7 +85,7 @@ def _coverage(extent: past.Extent, now: int, time: int | None) -> list[Line]:
     def cell(ms: int) -> int:
         return max(0, min((ms - extent.start) * _CELLS // max(now - extent.start, 1), _CELLS - 1))
 
-    for gap in (gaps := [*extent.gaps, *stopped]):
+    for gap in (gaps := [*filter(is_worth_showing, extent.gaps), *stopped]):
         for index in range(cell(gap.start), cell(gap.end or now) + 1):
             cells[index] = "╌", "warning"
     if time is not None and extent.start <= time <= now:

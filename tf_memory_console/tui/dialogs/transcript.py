@@ -13,7 +13,6 @@ from tf_memory.transcripts import Message, Transcript, message_of
 from tf_memory_console.text import Line, figures, labels
 from tf_memory_console.tui import values
 from tf_memory_console.tui.dialogs.value import ReadingDialog, ValueDialog
-from tf_memory_console.tui.jobs import Job
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.theme import content
 from tf_memory_console.tui.widgets.reader import Reader
@@ -38,13 +37,9 @@ class TranscriptDialog(ReadingDialog):
         self._starts = [0]
         """The first line of each message, and the number of lines."""
         self._above = self._total = 0
-        self._reading = Job(self, self._failed)
 
     async def prepare(self) -> None:
         await self._open_at(self._entry if message_of(self._entry) else None, last=True)
-
-    def must_wait(self, key: str) -> bool:
-        return super().must_wait(key) or (self._reading.running and key != "escape")
 
     def on_mount(self) -> None:
         self._describe()
@@ -54,9 +49,9 @@ class TranscriptDialog(ReadingDialog):
         near_start = self._above and at < REACH // 2
         near_end = self._above + held < self._total and held - at < REACH // 2
         if event.end is not None:
-            self._reading.start(partial(self._open_at, None, last=event.end))
-        elif (near_start or near_end) and not self._reading.running:
-            self._reading.start(partial(self._move_window, at))
+            self.reading.start(partial(self._open_at, None, last=event.end))
+        elif (near_start or near_end) and not self.reading.running:
+            self.reading.start(partial(self._move_window, at))
         self._describe()
 
     def on_reader_ran_out(self, event: Reader.RanOut) -> None:
@@ -72,22 +67,22 @@ class TranscriptDialog(ReadingDialog):
             self.reader.go_to_match(line, backwards=event.backwards)
 
         if self._messages:
-            self._reading.start(look)
+            self.reading.start(look)
 
     def action_cancel(self) -> None:
-        if self._reading.running and not self._reading.just_started:
-            self._reading.cancel()
+        if self.reading.running and not self.reading.just_started:
+            self.reading.cancel()
             self._describe()
         else:
             super().action_cancel()
 
     def action_record(self) -> None:
-        self._reading.start(ValueDialog(self.session, self._entry, self._reveal).open)
+        self.reading.start(ValueDialog(self.session, self._entry, self._reveal).open)
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+    def offers(self, action: str) -> bool:
         if action == "forget":
             return self.session.writable(self._entry.tenant)
-        return super().check_action(action, parameters)
+        return super().offers(action)
 
     def action_forget(self) -> None:
         from tf_memory_console.tui.dialogs.forget import ForgetDialog
@@ -156,19 +151,10 @@ class TranscriptDialog(ReadingDialog):
             yield [(f"… {whole}", "warning")]
 
     def _describe(self) -> None:
-        said = figures.counted(self._total, "message")
-        self._say(
-            [
-                (
-                    f"{self._above + self._at_top + 1:,} of {said}"
-                    if self.reader.partial
-                    else said,
-                    "muted",
-                )
-            ]
-        )
+        position = f"{self._above + self._at_top + 1:,} of " * self.reader.partial
+        self._say([(position + figures.counted(self._total, "message"), "muted")])
 
-    def _failed(self, error: StoreError) -> None:
+    def reading_failed(self, error: StoreError) -> None:
         self._say([(f"✗ {labels.problem(error)}", "danger")])
 
     def _say(self, line: Line) -> None:

@@ -1,6 +1,6 @@
 """Taking a change back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from textual.binding import Binding
 from textual.widget import Widget
@@ -27,13 +27,10 @@ class UndoDialog(ChangeDialog):
         super().__init__(session, f"Undo this change{f' in {tenants:,} tenants' * (tenants > 1)}?")
         self._changeset = changeset
         self._entry = changeset.parts[0].entry
+        other = self._entry.route and self._entry.route.other
+        self.tenants = [*changeset.tenants, *([other] if other else [])]
         self._effect = Viewer(id="effect")
         self._first: Address | None = None
-
-    @property
-    def tenants(self) -> Iterable[str]:
-        other = self._entry.route.other if self._entry.route else None
-        return [*self._changeset.tenants, *filter(None, [other])]
 
     async def prepare(self) -> None:
         session, parts = self.session, self._changeset.parts

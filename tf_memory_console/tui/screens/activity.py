@@ -1,9 +1,6 @@
 """The changes of all tenants as they happen, newest first."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
-
-from textual.widget import Widget
+from collections.abc import Sequence
 
 from tf_memory import Address, Event
 from tf_memory.past import ChangeLog, revision_of
@@ -11,15 +8,11 @@ from tf_memory_console.text import Line, Span, figures, labels, past
 from tf_memory_console.tui import history_format, values, wording
 from tf_memory_console.tui.jobs import Job
 from tf_memory_console.tui.keymap import bind
-from tf_memory_console.tui.messages import GoTo
-from tf_memory_console.tui.paging import matcher, place_of
+from tf_memory_console.tui.place import matcher
+from tf_memory_console.tui.screens.diffs import DiffScreen
 from tf_memory_console.tui.screens.travel import TravelScreen
 from tf_memory_console.tui.session import Session
-from tf_memory_console.tui.theme import content
-from tf_memory_console.tui.widgets.fields import Note
-from tf_memory_console.tui.widgets.reader import Reader
 from tf_memory_console.tui.widgets.table import Column, Table
-from tf_memory_console.tui.widgets.viewer import Viewer
 
 _ON_REQUEST: Sequence[Line] = (
     [("Requests to this store cost money", "strong")],
@@ -27,12 +20,11 @@ _ON_REQUEST: Sequence[Line] = (
 )
 
 
-class ActivityScreen(TravelScreen):
+class ActivityScreen(DiffScreen[Event], TravelScreen):
     KEY_BAR = ("pause", "resume", "filter", "go_to", "go_to_time", "reveal", "zoom", "back")
-    BINDINGS = bind("pause", "resume", "go_to", "reveal")
+    BINDINGS = bind("pause", "resume", "go_to")
 
     def __init__(self, session: Session) -> None:
-        super().__init__(session)
         columns = [
             Column("Time", 8),
             Column("Tenant", share=3),
@@ -41,20 +33,14 @@ class ActivityScreen(TravelScreen):
             Column("Did", 6),
             Column("Value", share=5),
         ]
-        self._table: Table[Event] = Table(columns, self._cells_of, id)
-        self._diff = Reader(session.store.now, Viewer(id="diff"))
-        self._troubles = Note(id="advice")
+        super().__init__(session, Table(columns, self._cells_of, id))
+        self.diff.add_class("change")
         self._log: ChangeLog | None = None
         self._events: list[Event] = []
         self._taken = 0, 0
         """The log's counts of changes and of erasures, when the events were taken from it."""
         self._paused = False
-        self._revealed: Event | None = None
-        self._naming, self._diffing = Job(self, self.show_error), Job(self, self.show_error)
-
-    @property
-    def reader(self) -> Reader:
-        return self._diff
+        self._naming = Job(self, self.show_error)
 
     @property
     def address(self) -> Address | None:
@@ -67,10 +53,6 @@ class ActivityScreen(TravelScreen):
     @property
     def workflow(self) -> str | None:
         return None if self.address is None else self.address.workflow
-
-    def body(self) -> Iterator[Widget]:
-        yield from (self._table.add_class("pane"), self._troubles)
-        yield self._diff.add_class("pane", "change")
 
     def place(self) -> Line:
         return labels.path("Activity")
@@ -111,9 +93,6 @@ class ActivityScreen(TravelScreen):
             self._describe(log)
         super().tick()
 
-    def zone_changed(self) -> None:
-        self.on_table_moved()
-
     def filtered(self, typed: str) -> None:
         self._show()
         self.tick()
@@ -121,8 +100,6 @@ class ActivityScreen(TravelScreen):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in ("pause", "resume"):
             return self._paused == (action == "resume")
-        if action in ("go_to", "reveal"):
-            return self.address is not None
         return super().check_action(action, parameters)
 
     def action_pause(self) -> None:
@@ -134,22 +111,6 @@ class ActivityScreen(TravelScreen):
         self._table.go_to(0)
         self.action_pause()
 
-    def action_go_to(self) -> None:
-        assert self.address is not None
-        self.app.post_message(GoTo(place_of(self.address), self.address))
-
-    def action_reveal(self) -> None:
-        self._revealed = None if self._revealed else self._table.current
-        self.on_table_moved()
-
-    def on_table_moved(self) -> None:
-        event = self._table.current
-        if self._revealed is not event:
-            self._revealed = None
-        self._table.refresh()
-        self._diffing.start(partial(self._read_diff, event))
-        self.refresh_bindings()
-
     def _show(self) -> None:
         """The top row follows the changes. Further down, the cursor stays on its own."""
 
@@ -159,18 +120,15 @@ class ActivityScreen(TravelScreen):
             narrow()
 
         def narrow() -> None:
-            rows, matches, label = (
-                self._events,
-                matcher(self.filter.value),
-                self.session.catalogs.label,
-            )
+            rows, matches = self._events, matcher(self.filter.value)
+            label = self.session.catalogs.label
             if self.filter.value:
                 found = {
                     at: any(map(matches, (at.key, at.tenant, label(at.tenant, at.workflow))))
                     for at in {event.address for event in rows}
                 }
                 rows = [event for event in rows if found[event.address]]
-            follows = self._table.cursor == 0 and not (self._paused or self._revealed)
+            follows = self._table.cursor == 0 and not (self._paused or self.revealed)
             self._table.show(rows, cursor=0 if follows else None)
 
         narrow()
@@ -183,25 +141,20 @@ class ActivityScreen(TravelScreen):
         since = "" if log.since is None else f"since {figures.instant(log.since)} · "
         self._table.label(title, [(f"{since}newest first", "muted")])
         quiet = "Reading every key once…" if log.since is None else "Nothing has changed yet"
-        if (
-            said := wording.NO_MATCH if self._events else [(quiet, "muted")]
-        ) not in self._table.placeholder:
+        said = wording.NO_MATCH if self._events else [(quiet, "muted")]
+        if said not in self._table.placeholder:
             self._table.say(said)
-        self._troubles.say(*wording.failures(list(log.troubles.values())))
+        self.failures.say(*wording.failures(list(log.troubles.values())))
         self.update_title()
 
-    async def _read_diff(self, event: Event | None) -> None:
-        if event is None:
-            self._diff.show(())
-            self._diff.border_title = None
-            return
-        reveal, now = self._revealed is not None, self.session.store.now()
-        await self.session.catalogs.load(event.address.tenant, or_use_ids=True)
-        self._diff.show(await history_format.of_revision(revision_of(event), now, reveal))
-        self._diff.border_title = content(self.session.catalogs.path(event.address, reveal=reveal))
+    async def diff_of(self, row: Event, reveal: bool) -> tuple[Line, Sequence[Line]]:
+        session = self.session
+        await session.catalogs.load(row.address.tenant, or_use_ids=True)
+        lines = await history_format.of_revision(revision_of(row), session.store.now(), reveal)
+        return session.catalogs.path(row.address, reveal=reveal), lines
 
     def _cells_of(self, event: Event) -> Sequence[Line]:
-        at, reveal = event.address, event is self._revealed
+        at, reveal = event.address, self.is_revealed(event)
         return (
             [(f"{figures.shown(event.at):%H:%M:%S}", "muted")],
             [(labels.name(at.tenant), "text")],

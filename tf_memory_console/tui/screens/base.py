@@ -14,7 +14,7 @@ from tf_memory_console.text import Line, Span, figures, labels
 from tf_memory_console.tui.jobs import Job
 from tf_memory_console.tui.keymap import WRITES, bind
 from tf_memory_console.tui.messages import Compare, Refused, Travel
-from tf_memory_console.tui.paging import Place
+from tf_memory_console.tui.place import Place
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.theme import content
 from tf_memory_console.tui.widgets.bars import KeyBar, StandbyBar, TitleBar
@@ -310,7 +310,7 @@ class ConsoleScreen(Screen[None]):
     async def confirm_undo(self, changeset: Changeset) -> None:
         from tf_memory_console.tui.dialogs.undo import UndoDialog
 
-        await self.open_dialog(UndoDialog(self.session, changeset))
+        await UndoDialog(self.session, changeset).open()
 
     def action_present(self, said: str = "") -> None:
         self.app.post_message(Travel(self.session.present, Place(), None, said=said))
@@ -318,9 +318,9 @@ class ConsoleScreen(Screen[None]):
     def action_compare(self) -> None:
         self.app.post_message(Compare(self.tenant or "", self.workflow))
 
-    async def open_dialog(self, dialog: "Dialog") -> None:
-        """Open a dialog once it has read what it shows."""
-        await dialog.open()
+    def open_dialog(self, dialog: "Dialog") -> None:
+        """Once it has read what it shows."""
+        self.start_action(dialog.open)
 
 
 def option_words(**names: str | None) -> list[str]:

@@ -15,7 +15,7 @@ from tf_memory.doctor import Finding
 from tf_memory_console.text import Line, Span, figures, labels, triage
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.keymap import bind
-from tf_memory_console.tui.paging import HOME, Place, PlaceKind, matcher, place_of, tenant_place
+from tf_memory_console.tui.place import HOME, Place, PlaceKind, matcher, place_of, tenant_place
 from tf_memory_console.tui.screens.base import option_words
 from tf_memory_console.tui.screens.findings import FindingScreen
 from tf_memory_console.tui.screens.keys import KeyScreen

@@ -1,12 +1,10 @@
 """What differs between a tenant or a workflow and its like in another tenant, store or backup."""
 
 import asyncio
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import aclosing
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
-
-from textual.widget import Widget
 
 from tf_memory import Store, StoreError
 from tf_memory.transfer import Difference, compare
@@ -16,14 +14,10 @@ from tf_memory_console.tui.jobs import Job
 from tf_memory_console.tui.keymap import bind
 from tf_memory_console.tui.marks import Marks
 from tf_memory_console.tui.messages import GoTo
-from tf_memory_console.tui.paging import matcher, place_of
-from tf_memory_console.tui.screens.base import ConsoleScreen
+from tf_memory_console.tui.place import matcher, place_of
+from tf_memory_console.tui.screens.diffs import DiffScreen
 from tf_memory_console.tui.session import Session
-from tf_memory_console.tui.theme import content
-from tf_memory_console.tui.widgets.fields import Note
-from tf_memory_console.tui.widgets.reader import Reader
 from tf_memory_console.tui.widgets.table import Column, Table
-from tf_memory_console.tui.widgets.viewer import Viewer
 
 _MOST_ROWS, _MOST_BYTES = 5000, 100_000_000
 _LINES_SHOWN = 2000
@@ -32,39 +26,30 @@ _ROWS_PER_DRAW = 100
 _REPEAT_SHARE = 0.05
 
 
-class CompareScreen(ConsoleScreen):
+class CompareScreen(DiffScreen[Difference]):
     KEY_BAR = ("go_to", "take", "filter", "reveal", "undo", "compare", "zoom", "back")
-    BINDINGS = bind("go_to", "take", "reveal")
+    BINDINGS = bind("go_to", "take")
 
     def __init__(
         self, session: Session, tenant: str, workflow: str | None, other: Store, theirs: str
     ) -> None:
         """It closes `other`, unless that is the session's store."""
-        super().__init__(session)
         self._tenant, self._workflow, self._other, self._theirs = tenant, workflow, other, theirs
         self._abroad = other is not session.store
         self._their_label = labels.name(other.location if self._abroad else theirs)
-        sides = (
-            ("The other", "this store")
-            if self._abroad
-            else (self._their_label, labels.name(tenant))
-        )
+        sides = f"{self._their_label} → {labels.name(tenant)}"
         columns = [
             Column("Effect", 7),
             *[Column("Workflow", share=3, needs=70)] * (workflow is None),
             Column("Key", share=4, keeps_end=True),
-            Column(f"{sides[0]} → {sides[1]}", share=7),
+            Column("The other → this store" if self._abroad else sides, share=7),
         ]
-        self._table: Table[Difference] = Table(columns, self._cells_of, _identity, id="results")
-        self._reader = Reader(session.store.now, Viewer(id="diff"), classes="pane")
-        self._failures = Note(id="advice")
+        super().__init__(session, Table(columns, self._cells_of, _identity))
         self._found: list[Difference] = []
-        self._gists: dict[Hashable, Line] = {}
+        self._summaries: dict[Hashable, Line] = {}
         self._has_all = self._fresh = False
         self._versions: object = None
-        self._revealed: Hashable = None
         self._comparing = Job(self, self._failed)
-        self._showing = Job(self, self.show_error)
 
     @property
     def tenant(self) -> str:
@@ -75,19 +60,11 @@ class CompareScreen(ConsoleScreen):
         return self._workflow
 
     @property
-    def reader(self) -> Reader | None:
-        return self._reader if self._table.rows else None
-
-    @property
     def rows_pending(self) -> bool:
         return self._comparing.running and self._fresh and not self._table.rows
 
-    def body(self) -> Iterator[Widget]:
-        yield from (self._table.add_class("pane"), self._failures, self._reader)
-
     def place(self) -> Line:
-        inner = self._workflow and self.session.catalogs.label(self._tenant, self._workflow)
-        here = labels.path(labels.name(self._tenant), *filter(None, [inner]))
+        here = self.session.catalogs.scope(self._tenant, self._workflow)
         return [*here, (" against ", "muted"), (self._their_label, "strong")]
 
     async def on_unmount(self) -> None:
@@ -102,6 +79,8 @@ class CompareScreen(ConsoleScreen):
         self._fresh, self._versions = True, None
         self._comparing.start(self._compare)
         self._draw(" · comparing… Esc stops")
+
+    zone_changed = reload  # the rows have times too
 
     def poll(self) -> None:
         costly = self.session.metered or self._other.metered
@@ -125,8 +104,6 @@ class CompareScreen(ConsoleScreen):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         found = self._table.current
-        if action in ("go_to", "take", "reveal") and found is None:
-            return False
         if found and action == "go_to":
             return found.after is not None or not self._abroad
         if found and action == "take" and (self._abroad or found.before is None):
@@ -145,38 +122,16 @@ class CompareScreen(ConsoleScreen):
         assert found is not None
         assert found.before is not None
         marks, to = Marks([found.before]), self._tenant
-        self.start_action(
-            lambda: self.open_dialog(MoveDialog(self.session, marks, copy=True, to=to))
-        )
+        self.open_dialog(MoveDialog(self.session, marks, copy=True, to=to))
 
-    def action_reveal(self) -> None:
-        assert self._table.current is not None
-        self._revealed = None if self._revealed else _identity(self._table.current)
-        self.on_table_moved()
-
-    def on_table_moved(self) -> None:
-        found = self._table.current
-        if found is None or _identity(found) != self._revealed:
-            self._revealed = None
-        self._showing.start(self._show_details)
-        self._table.refresh()
-        self.refresh_bindings()
-
-    async def _show_details(self) -> None:
-        found, reveal = self._table.current, self._revealed is not None
-        self._reader.display = found is not None
-        if found is not None:
-            self._reader.border_title = content(
-                [(labels.key(found.entry.key, reveal=reveal), "strong")]
-            )
-            lines = await asyncio.to_thread(
-                differences.details, found, reveal=reveal, limit=_LINES_SHOWN
-            )
-            if found.before is None or found.after is None:
-                side = labels.name(self._tenant) if found.after else self._their_label
-                whole = await values.load(found.entry, reveal)
-                lines = [[(f"Only in {side}:", "muted")], *islice(whole, _LINES_SHOWN)]
-            self._reader.show(lines)
+    async def diff_of(self, row: Difference, reveal: bool) -> tuple[Line, Sequence[Line]]:
+        title = [(labels.key(row.entry.key, reveal=reveal), "strong")]
+        if row.before is None or row.after is None:
+            side = labels.name(self._tenant) if row.after else self._their_label
+            whole = await values.load(row.entry, reveal)
+            return title, [[(f"Only in {side}:", "muted")], *islice(whole, _LINES_SHOWN)]
+        details = partial(differences.details, row, reveal=reveal, limit=_LINES_SHOWN)
+        return title, await asyncio.to_thread(details)
 
     async def _compare(self) -> None:
         store, matches = self.session.store, matcher(self.filter.value)
@@ -188,10 +143,10 @@ class CompareScreen(ConsoleScreen):
             return
         await self.session.catalogs.load(self._tenant)
         found: list[Difference] = []
-        gists: dict[Hashable, Line] = {}
+        summaries: dict[Hashable, Line] = {}
         held, has_all = 0, not self.filter.value
         if self._fresh and not self._found:
-            self._found, self._gists = found, gists
+            self._found, self._summaries = found, summaries
         arriving = compare(
             store,
             self._other,
@@ -207,7 +162,7 @@ class CompareScreen(ConsoleScreen):
                     continue
                 size = sum(entry.size for entry in (each.before, each.after) if entry)
                 if size > _QUICK_BYTES:
-                    gists[_identity(each)] = await asyncio.to_thread(_gist, each, False)
+                    summaries[_identity(each)] = await asyncio.to_thread(_summary, each, False)
                 found.append(each)
                 if len(found) >= _MOST_ROWS or (held := held + size) > _MOST_BYTES:
                     has_all = False
@@ -215,13 +170,13 @@ class CompareScreen(ConsoleScreen):
                 if self._found is found and len(found) % _ROWS_PER_DRAW == 1:
                     self._draw(" · comparing… Esc stops")
         cut = len(found) >= _MOST_ROWS or held > _MOST_BYTES
-        self._found, self._gists, self._has_all = found, gists, has_all
+        self._found, self._summaries, self._has_all = found, summaries, has_all
         self._versions, self._fresh = versions, False
-        self._failures.say()
+        self.failures.say()
         self._draw(" · there may be more: filter them" * cut)
 
     def _failed(self, error: StoreError) -> None:
-        self._failures.say(wording.failure(error))
+        self.failures.say(wording.failure(error))
         self._fresh = False
         self._draw(" · could not be compared")
 
@@ -229,6 +184,7 @@ class CompareScreen(ConsoleScreen):
         matches = matcher(self.filter.value)
         rows = [each for each in self._found if matches(each.entry.key)]
         self._table.show(rows)
+        self.diff.display = bool(rows)
         title = [(figures.counted(len(rows), "difference"), "strong"), (ending, "muted")]
         self._table.label(title, [("by value, and expiry or none", "muted")])
         if ending:
@@ -239,13 +195,13 @@ class CompareScreen(ConsoleScreen):
             )
 
     def _cells_of(self, found: Difference) -> Sequence[Line]:
-        reveal = _identity(found) == self._revealed
+        reveal = self.is_revealed(found)
         workflow = labels.name(found.workflow_label or "(records)")
         return (
             [differences.effect(found)],
             *[[(workflow, "muted")]] * (self._workflow is None),
             [(labels.key(found.entry.key, reveal=reveal), "text")],
-            self._gists.get(_identity(found)) or _quick_gist(found, reveal),
+            self._summaries.get(_identity(found)) or _quick_summary(found, reveal),
         )
 
 
@@ -254,11 +210,11 @@ def _identity(found: Difference) -> Hashable:
 
 
 @lru_cache(maxsize=128)  # it is asked for again each time that a row is drawn
-def _quick_gist(found: Difference, reveal: bool) -> Line:
-    return _gist(found, reveal)
+def _quick_summary(found: Difference, reveal: bool) -> Line:
+    return _summary(found, reveal)
 
 
-def _gist(found: Difference, reveal: bool) -> Line:
+def _summary(found: Difference, reveal: bool) -> Line:
     """The first fields that differ, on one line."""
     line: list[Span] = []
     for part in differences.details(found, reveal=reveal, limit=3):

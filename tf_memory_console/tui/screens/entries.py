@@ -60,11 +60,6 @@ class EntryScreen(TravelScreen):
         return None if self.finding is None else self.finding.fix.rewind_to
 
     @property
-    def wanted(self) -> str:
-        """The text in its value that put this key on the list."""
-        return ""
-
-    @property
     def reader(self) -> Reader | None:
         return None if self.detail.entry is None else self.detail.reader
 
@@ -109,11 +104,9 @@ class EntryScreen(TravelScreen):
             from tf_memory_console.tui.dialogs.edit import EditDialog
 
             _require_text(entry)
-            reveal, erase = (
-                self.revealed is not None,
-                bool(self.finding and self.finding.fix.erases),
-            )
-            await self.open_dialog(EditDialog(self.session, entry, reveal=reveal, erase=erase))
+            reveal = self.revealed is not None
+            erase = bool(self.finding and self.finding.fix.erases)
+            await EditDialog(self.session, entry, reveal=reveal, erase=erase).open()
 
         self.with_whole_entry(edit)
 
@@ -147,9 +140,9 @@ class EntryScreen(TravelScreen):
             tenant = session.store.tenant(entry.tenant)
             transcript = None if wanted else transcript_of(tenant, entry)
             if transcript is not None and await transcript.page(limit=1):
-                await self.open_dialog(TranscriptDialog(session, transcript, entry, reveal))
+                await TranscriptDialog(session, transcript, entry, reveal).open()
             else:
-                await self.open_dialog(ValueDialog(session, entry, reveal, wanted))
+                await ValueDialog(session, entry, reveal, wanted).open()
 
         self.with_whole_entry(view)
 
@@ -185,9 +178,7 @@ class EntryScreen(TravelScreen):
     def confirm(self, dialog: type["KeyDialog"]) -> None:
         reveal = self.revealed is not None
         self.with_whole_entry(
-            lambda seen, entry: self.open_dialog(
-                dialog(self.session, entry, seen=seen, reveal=reveal)
-            )
+            lambda seen, entry: dialog(self.session, entry, seen=seen, reveal=reveal).open()
         )
 
     def with_whole_entry(self, then: Callable[[Entry, Entry], Awaitable[None]]) -> None:

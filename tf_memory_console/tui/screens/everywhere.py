@@ -10,8 +10,7 @@ from tf_memory.model.folding import Needle
 from tf_memory_console.text import Line, Span, labels
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.keymap import binding
-from tf_memory_console.tui.messages import GoTo
-from tf_memory_console.tui.paging import Place, PlaceKind, place_of
+from tf_memory_console.tui.place import Place, PlaceKind
 from tf_memory_console.tui.screens.keys import KeyScreen
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.widgets.fields import Field, Note
@@ -73,10 +72,6 @@ class AllKeysScreen(KeyScreen):
         if self.keys.pager:
             self.keys.narrow(self.filter.value)
         super().submit_filter()
-
-    def action_go_to(self) -> None:
-        assert self.entry is not None
-        self.app.post_message(GoTo(place_of(self.entry.address), self.entry.address, self.wanted))
 
     def on_table_moved(self) -> None:
         self.follow_cursor()

@@ -34,16 +34,16 @@ class FindingScreen(EntryScreen):
 
         session, finding = self.session, self.finding
         if marked := self.marked_findings:
-            self.start_action(FixAllDialog(session, marked).open)
+            self.open_dialog(FixAllDialog(session, marked))
         elif self.last_good is not None:
             self.action_go_to_time()
         elif finding and finding.fix.action is Action.MOVE:
-            self.start_action(SuccessorDialog(session, finding).open)
+            self.open_dialog(SuccessorDialog(session, finding))
         elif finding:
-            self.start_action(FixDialog(session, finding).open)
+            self.open_dialog(FixDialog(session, finding))
 
     def action_acknowledge(self) -> None:
         from tf_memory_console.tui.dialogs.acknowledge import AcknowledgeDialog
 
         findings = self.marked_findings or list(filter(None, [self.finding]))
-        self.start_action(AcknowledgeDialog(self.session, findings).open)
+        self.open_dialog(AcknowledgeDialog(self.session, findings))

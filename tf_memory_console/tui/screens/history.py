@@ -1,10 +1,8 @@
 """Every change in one tenant, newest first, each with its diff."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-
-from textual.widget import Widget
 
 from tf_memory import JournalEntry
 from tf_memory_console.iterators import take
@@ -12,13 +10,10 @@ from tf_memory_console.text import Line, figures, history, labels
 from tf_memory_console.tui import history_format, wording
 from tf_memory_console.tui.jobs import Job
 from tf_memory_console.tui.keymap import bind
-from tf_memory_console.tui.paging import matcher
-from tf_memory_console.tui.screens.base import ConsoleScreen
+from tf_memory_console.tui.place import matcher
+from tf_memory_console.tui.screens.diffs import DiffScreen
 from tf_memory_console.tui.session import Session
-from tf_memory_console.tui.theme import content
-from tf_memory_console.tui.widgets.reader import Reader
 from tf_memory_console.tui.widgets.table import Column, Table
-from tf_memory_console.tui.widgets.viewer import Viewer
 
 _PAGE = 100
 
@@ -29,12 +24,11 @@ class HistoryRow:
     subject: str
 
 
-class HistoryScreen(ConsoleScreen):
+class HistoryScreen(DiffScreen[HistoryRow]):
     KEY_BAR = ("undo_this", "filter", "reveal", "back")
-    BINDINGS = bind("undo_this", "reveal")
+    BINDINGS = bind("undo_this")
 
     def __init__(self, session: Session, tenant: str) -> None:
-        super().__init__(session)
         columns = [
             Column("When", 8),
             Column("Who", 6, share=1),
@@ -42,21 +36,14 @@ class HistoryScreen(ConsoleScreen):
             Column("To", share=4),
             Column("Why", share=4),
         ]
-        self._table: Table[HistoryRow] = Table(columns, self._cells_of, lambda item: item.entry.id)
+        super().__init__(session, Table(columns, self._cells_of, lambda item: item.entry.id))
         self._table.say(wording.READING)
-        self._diff = Reader(session.store.now, Viewer(id="diff"))
         self._tenant = tenant
         self._items: list[HistoryRow] = []
         self._wanted = _PAGE
         self._complete = self._keys_wait = False
-        self._revealed: str | None = None
         self._version: Hashable | None = None
         self._listing = Job(self, self.show_error)
-        self._diffing = Job(self, self.show_error)
-
-    @property
-    def reader(self) -> Reader:
-        return self._diff
 
     @property
     def tenant(self) -> str:
@@ -66,19 +53,12 @@ class HistoryScreen(ConsoleScreen):
     def rows_pending(self) -> bool:
         return self._keys_wait and self._listing.running
 
-    def body(self) -> Iterator[Widget]:
-        yield self._table.add_class("pane")
-        yield self._diff.add_class("pane")
-
     def place(self) -> Line:
         return labels.path(labels.name(self._tenant), "History")
 
     def reload(self) -> None:
         self._keys_wait = True
         self._listing.start(self._read)
-
-    def zone_changed(self) -> None:
-        self.on_table_moved()
 
     def undo_scope(self) -> Sequence[str]:
         return [self._tenant]
@@ -96,19 +76,7 @@ class HistoryScreen(ConsoleScreen):
         self._show()
 
     def on_table_moved(self) -> None:
-        self._diffing.cancel()
-        if (item := self._table.current) is None:
-            self._diff.show(())
-            return
-        if self._revealed != item.entry.id:
-            self._revealed = None
-        self._diffing.start(partial(self._read_diff, item.entry))
         self._read_more()
-
-    def action_reveal(self) -> None:
-        if (item := self._table.current) is not None:
-            self._revealed = None if self._revealed else item.entry.id
-            self.on_table_moved()
 
     def action_undo_this(self) -> None:
         if (item := self._table.current) is not None:
@@ -132,14 +100,12 @@ class HistoryScreen(ConsoleScreen):
         while True:
             subjects = {item.entry.id: item.subject for item in self._items}
             entries = await take(tenant.journal.entries(), self._wanted)
-            self._items = [
-                HistoryRow(
-                    e,
-                    subjects.get(e.id)
-                    or await history_format.subject(self.session, self._tenant, e),
-                )
-                for e in entries
-            ]
+            for entry in entries:
+                if entry.id not in subjects:
+                    subjects[entry.id] = await history_format.subject(
+                        self.session, self._tenant, entry
+                    )
+            self._items = [HistoryRow(entry, subjects[entry.id]) for entry in entries]
             self._complete, self._keys_wait = len(entries) < self._wanted, False
             self._show()
             if not self._wants_more():
@@ -162,13 +128,11 @@ class HistoryScreen(ConsoleScreen):
         self.update_title()
         self._read_more()
 
-    async def _read_diff(self, entry: JournalEntry) -> None:
-        reveal = self._revealed is not None
+    async def diff_of(self, row: HistoryRow, reveal: bool) -> tuple[Line, Sequence[Line]]:
+        entry = row.entry
         lines = await history_format.of_entry(self.session, self._tenant, entry, reveal=reveal)
-        self._diff.show(
-            [*history_format.heading(entry, self.session.store.now(), reveal), [], *lines]
-        )
-        self._diff.border_title = content([("Change ", "muted"), (labels.name(entry.id), "strong")])
+        heading = history_format.heading(entry, self.session.store.now(), reveal)
+        return [("Change ", "muted"), (labels.name(entry.id), "strong")], [*heading, [], *lines]
 
     def _cells_of(self, item: HistoryRow) -> Sequence[Line]:
         entry = item.entry

@@ -9,7 +9,8 @@ from tf_memory.transcripts import transcript_of
 from tf_memory_console.text import Span
 from tf_memory_console.tui.keymap import bind
 from tf_memory_console.tui.marks import Marks
-from tf_memory_console.tui.paging import PlaceKind, place_of, same_row, tenant_place
+from tf_memory_console.tui.paging import same_row
+from tf_memory_console.tui.place import PlaceKind, place_of, tenant_place
 from tf_memory_console.tui.screens.entries import EntryScreen
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.widgets.key_list import KeyList
@@ -133,7 +134,7 @@ class KeyScreen(EntryScreen):
         else:
             self.flash("Choose a workflow first.", "warning")
             return
-        self.start_action(lambda: self.open_dialog(NewKeyDialog(self.session, start)))
+        self.open_dialog(NewKeyDialog(self.session, start))
 
     def action_delete(self) -> None:
         from tf_memory_console.tui.dialogs.bulk import BulkDeleteDialog
@@ -157,7 +158,7 @@ class KeyScreen(EntryScreen):
 
         async def move_one(seen: Entry, entry: Entry) -> None:
             self._require_same(seen, entry)
-            await self.open_dialog(dialog(self.session, Marks([entry])))
+            await dialog(self.session, Marks([entry])).open()
 
         self._for_marks(dialog, lambda: self.with_whole_entry(move_one))
 
@@ -171,7 +172,7 @@ class KeyScreen(EntryScreen):
         talk = None if text else entry and transcript_of(session.store.tenant(entry.tenant), entry)
         everywhere = self.keys.everywhere and not talk
         dialog = ForgetDialog(session, talk.session if talk else text, self.tenant, everywhere)
-        self.start_action(lambda: self.open_dialog(dialog))
+        self.open_dialog(dialog)
 
     def action_mark(self) -> None:
         async def mark(seen: Entry, entry: Entry) -> None:
@@ -212,7 +213,7 @@ class KeyScreen(EntryScreen):
         self, dialog: Callable[[Session, Marks], "Dialog"], or_else: Callable[[], None]
     ) -> None:
         if self.keys.marks:
-            self.start_action(lambda: self.open_dialog(dialog(self.session, self.keys.marks)))
+            self.open_dialog(dialog(self.session, self.keys.marks))
         else:
             or_else()
 

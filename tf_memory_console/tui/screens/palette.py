@@ -7,7 +7,6 @@ from functools import partial
 
 from textual import actions
 from textual.binding import Binding
-from textual.widget import Widget
 
 import tf_memory
 from tf_memory import StoreError
@@ -15,17 +14,16 @@ from tf_memory.config import StoreChoice
 from tf_memory_console.text import Line, labels
 from tf_memory_console.text.stores import badge
 from tf_memory_console.tui import wording
-from tf_memory_console.tui.dialogs.base import Dialog
+from tf_memory_console.tui.dialogs.picker import PickerDialog
 from tf_memory_console.tui.jobs import Job
 from tf_memory_console.tui.keymap import KEYS, bound_on
 from tf_memory_console.tui.messages import GoTo, SwitchStore
-from tf_memory_console.tui.paging import Place, PlaceKind, tenant_place
+from tf_memory_console.tui.place import Place, PlaceKind, tenant_place
 from tf_memory_console.tui.screens.base import ConsoleScreen
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.stores import Stores
 from tf_memory_console.tui.tenant_stats import TenantStats
 from tf_memory_console.tui.widgets.bars import key_name
-from tf_memory_console.tui.widgets.fields import Field, Note
 from tf_memory_console.tui.widgets.table import Column, Table
 
 _REDRAW_SECONDS = 0.25
@@ -40,38 +38,23 @@ class Choice:
     """Where to go, which store to open, or which action to run."""
 
 
-class PaletteDialog(Dialog):
-    BINDINGS = [
-        Binding("enter", "choose", "Go", priority=True),
-        Binding("down", "nudge(1)", show=False),
-        Binding("up", "nudge(-1)", show=False),
-    ]
+class PaletteDialog(PickerDialog[Choice]):
+    BINDINGS = [Binding("enter", "choose", "Go", priority=True)]
 
     def __init__(self, screen: ConsoleScreen, stats: TenantStats, stores: Stores | None) -> None:
-        super().__init__(screen.session, "Go to, or do", "palette")
-        self.typed = Field(
-            "›", "a tenant, a workflow, a namespace, a store or an action", id="command"
-        )
-        self.choices: Table[Choice] = Table(
-            [Column("", share=1), Column("", 10, right=True)],
-            _cells,
-            lambda choice: choice,
-        )
-        self.choices.can_focus = False
+        columns = [Column("", share=1), Column("", 10, right=True)]
+        hint = "a tenant, a workflow, a namespace, a store or an action"
+        super().__init__(screen.session, "Go to, or do", hint, Table(columns, _cells, lambda c: c))
         self.choices.say([("Nothing matches", "muted")])
         self._under, self._stats = screen, stats
         self._actions = list(_actions(screen))
-        self._problem = Note()
         try:
             self._actions += _other_stores(self.session, stores) if stores else ()
         except StoreError as error:
-            self._problem.say(wording.failure(error))
+            self.problem.say(wording.failure(error))
         self._tenants = list(stats.tenants)
         self._all: list[Choice] = []
         self._naming = Job(self, screen.show_error)
-
-    def body(self) -> Iterator[Widget]:
-        yield from (self.typed, self.choices, self._problem)
 
     def must_wait(self, key: str) -> bool:
         return super().must_wait(key) or (key == "enter" and self._naming.just_started)
@@ -83,12 +66,6 @@ class PaletteDialog(Dialog):
     def on_input_changed(self) -> None:
         self.choices.touched = False
         self._narrow()
-
-    def on_table_chosen(self) -> None:
-        self.action_choose()
-
-    def action_nudge(self, rows: int) -> None:
-        self.choices.action_move(rows)
 
     def action_choose(self) -> None:
         if (choice := self.choices.current) is None:

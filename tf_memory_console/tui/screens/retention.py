@@ -15,7 +15,7 @@ from tf_memory_console.tui.dialogs.purge import PurgeDialog
 from tf_memory_console.tui.jobs import Job
 from tf_memory_console.tui.keymap import bind
 from tf_memory_console.tui.messages import GoTo, Refused
-from tf_memory_console.tui.paging import Place, PlaceKind, matcher
+from tf_memory_console.tui.place import Place, PlaceKind, matcher
 from tf_memory_console.tui.screens.base import ConsoleScreen
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.widgets.fields import Note
@@ -117,7 +117,7 @@ class RetentionScreen(ConsoleScreen):
             plan = await plan_purge(tenant, self.session.policy, progress=progress)
             self.flash("" if len(plan) else f"Nothing is due in {labels.name(name)}.")
             if len(plan):
-                await self.open_dialog(PurgeDialog(self.session, plan))
+                await PurgeDialog(self.session, plan).open()
             else:
                 self.post_message(Refused())
 

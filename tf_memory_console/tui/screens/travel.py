@@ -8,8 +8,8 @@ from tf_memory import Address, Selection
 from tf_memory.model.times import to_datetime
 from tf_memory_console.text import labels
 from tf_memory_console.tui.keymap import bind
-from tf_memory_console.tui.messages import Refused, Travel
-from tf_memory_console.tui.paging import Place, PlaceKind, place_of, tenant_place
+from tf_memory_console.tui.messages import GoTo, Refused, Travel
+from tf_memory_console.tui.place import Place, PlaceKind, place_of, tenant_place
 from tf_memory_console.tui.screens.base import ConsoleScreen
 
 _IN_THE_PAST = ("put_back", "step(True)", "step(False)", "go_to_time", "history", "mark")
@@ -40,6 +40,11 @@ class TravelScreen(ConsoleScreen):
         return None
 
     @property
+    def wanted(self) -> str:
+        """The text in its value that put this key on the list."""
+        return ""
+
+    @property
     def first_keys(self) -> Sequence[str]:
         """Ahead of the key bar's usual ones."""
         if self.session.is_past:
@@ -47,7 +52,7 @@ class TravelScreen(ConsoleScreen):
         return ("go_to_time", "step(True)", "zoom") if self.shows_history else ()
 
     def here(self) -> tuple[Place, Address | None]:
-        """What to show at another time."""
+        """The place and the key of the row under the cursor."""
         if (address := self.address) is not None:
             return place_of(address), address
         if self.tenant is not None and self.workflow is not None:
@@ -68,11 +73,14 @@ class TravelScreen(ConsoleScreen):
             return self.marked_keys is not None and self.offers(action)
         return super().check_action(action, parameters)
 
+    def action_go_to(self) -> None:
+        self.app.post_message(GoTo(*self.here(), self.wanted))
+
     def action_go_to_time(self) -> None:
         from tf_memory_console.tui.dialogs.time import TimeDialog
 
         arrive = partial(self._arrival, *self.here())
-        self.start_action(TimeDialog(self.session, self.tenant, self.last_good, arrive).open)
+        self.open_dialog(TimeDialog(self.session, self.tenant, self.last_good, arrive))
 
     def action_step(self, backwards: bool) -> None:
         self.start_action(partial(self._step, backwards, self.here()[1]))
@@ -85,7 +93,7 @@ class TravelScreen(ConsoleScreen):
 
         keys = self.marked_keys or list(filter(None, [self.address]))
         workflow = self.workflow if self.address is None else self.address.workflow
-        self.start_action(RewindDialog(self.session, keys, self.tenant or "", workflow).open)
+        self.open_dialog(RewindDialog(self.session, keys, self.tenant or "", workflow))
 
     async def _step(self, backwards: bool, key: Address | None) -> None:
         from tf_memory import past
@@ -93,7 +101,7 @@ class TravelScreen(ConsoleScreen):
 
         store = self.session.present.store
         if await past.extent(store) is None:
-            self._refuse(NO_RECORDING)
+            self.post_message(Refused(NO_RECORDING))
             return
         time = await past.neighbour(
             store.tenant(self.tenant or ""),
@@ -106,12 +114,9 @@ class TravelScreen(ConsoleScreen):
         if time is not None:
             self.app.post_message(await self._arrival(*self.here(), time))
         elif backwards:
-            self._refuse(f"The recording has no earlier change {what}.")
+            self.post_message(Refused(f"The recording has no earlier change {what}."))
         else:
             self.action_present(f"No later change {what} is recorded: this is the present.")
 
     async def _arrival(self, place: Place, key: Address | None, time: datetime) -> Travel:
         return Travel(await self.session.at(time), place, key, self.shows_history)
-
-    def _refuse(self, said: str) -> None:
-        self.post_message(Refused(said))

@@ -26,8 +26,9 @@ from tf_memory_console.tui.widgets.viewer import Viewer
 _LARGEST_WHOLE = 2 * MAX_VALUE_BYTES
 _START_BYTES = 64_000
 _LARGE = 200_000
-_BARS = 3
+_BARS = 3  # the rows of the title, the status line and the keys
 _LATE_LOOKS = 3
+"""How often an open history is read again after a change, which a recorder sees later."""
 _USUAL_SHARE = 0.45
 _REST_SECONDS = 0.07
 """While the cursor moves on more quickly than this, the panes stay as they are."""
@@ -134,12 +135,9 @@ class Detail(Vertical):
         lines: list[Line] = []
         if self.entry is not None and self.entry.workflow is not None and not self.history:
             now, row = self._session.store.now(), self.entry.row
-            lines = [
-                wording.moment(
-                    "Updated", (figures.relative(row.updated_at or 0, now), "text"), row[1]
-                ),
-                wording.expiry("Expires", row.expires_at, now),
-            ]
+            updated = figures.relative(row.updated_at or 0, now), "text"
+            lines = [wording.moment("Updated", updated, row.updated_at)]
+            lines.append(wording.expiry("Expires", row.expires_at, now))
             if lock := self.entry.lock:
                 lines = wording.lock(lock, now)
         if lines != self._times.lines or not lines:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tf_memory import Entry, Order, retention
 from tf_memory_console.text import Line, figures, labels, previews
 from tf_memory_console.tui import values, wording
-from tf_memory_console.tui.paging import Place, PlaceKind
+from tf_memory_console.tui.place import Place, PlaceKind
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.widgets.table import Column
 

@@ -13,10 +13,11 @@ from tf_memory.find import Results
 from tf_memory.model.times import SECOND
 from tf_memory_console.text import Line
 from tf_memory_console.tui import values, wording
+from tf_memory_console.tui.changed_values import ChangedValues
 from tf_memory_console.tui.jobs import IDLE_SHARE, Job
 from tf_memory_console.tui.marks import Marks
-from tf_memory_console.tui.motion import Motion
-from tf_memory_console.tui.paging import Pager, Place, PlaceKind, Window
+from tf_memory_console.tui.paging import Pager, Window
+from tf_memory_console.tui.place import Place, PlaceKind
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.widgets import key_totals
 from tf_memory_console.tui.widgets.key_columns import key_cells, key_columns
@@ -59,7 +60,7 @@ class KeyList(Table[Entry]):
         self.pager: Pager | None = None
         self._session = session
         self._flagged = flagged
-        self._motion = Motion()
+        self._changed_values = ChangedValues()
         self._keys_wait = False
         self._start_at: Address | None = None
         self._unfiltered_at: Address | None = None
@@ -312,7 +313,7 @@ class KeyList(Table[Entry]):
         if await self.pager.listing.has_changed(in_view) or self._near_edge(self._reach // 2):
             self._counted_at, before = None, self.rows
             await self._read_around()
-            self._motion.note(before, self.rows, self._session.store.now())
+            self._changed_values.note(before, self.rows, self._session.store.now())
 
     async def _read_around(self) -> None:
         if self._start_at is not None:  # the first attempt failed
@@ -395,6 +396,6 @@ class KeyList(Table[Entry]):
         excerpt = None if reveal else self.excerpt(entry)
         value = values.excerpt(excerpt, self.place.name or "") if excerpt else None
         if not excerpt:
-            value = self._motion.value(entry, reveal, self._session.store.now())
+            value = self._changed_values.value(entry, reveal, self._session.store.now())
         status, flagged = self._statuses.get(entry), self._flagged(entry)
         return key_cells(self._session, self.place, entry, reveal, value, status, flagged)

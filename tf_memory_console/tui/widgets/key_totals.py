@@ -2,7 +2,7 @@
 
 from tf_memory import Count, Order
 from tf_memory_console.text import Span, figures
-from tf_memory_console.tui.paging import Place, PlaceKind
+from tf_memory_console.tui.place import Place, PlaceKind
 
 ORDERS = {
     Order.KEY: "by key",
@@ -20,7 +20,7 @@ def title(place: Place, count: Count | None, least: int) -> list[Span]:
         return [(f"{least:,}+ {noun}s" if least else f"… {noun}s", "strong")]
     spans: list[Span] = [(figures.counted(count.total, noun), "strong")]
     if count.expired:
-        spans += [(f" · {count.live:,} live · ", "muted"), (f"{count.expired:,} expired", "muted")]
+        spans.append((f" · {count.live:,} live · {count.expired:,} expired", "muted"))
     return spans
 
 

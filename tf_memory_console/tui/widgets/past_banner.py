@@ -7,7 +7,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from tf_memory.model.times import describe_age
-from tf_memory_console.text import figures, labels
+from tf_memory_console.text import figures
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.jobs import Job
 from tf_memory_console.tui.session import Session
@@ -47,7 +47,7 @@ class PastBanner(Vertical):
 
         async def read() -> None:
             doubts = await self._session.store.doubts(tenant)
-            self._doubts.say(*([(f"⚠ {labels.sentence(said)}", "warning")] for said in doubts))
+            self._doubts.say(*wording.cautions(doubts))
             self.show(tenant)
 
         then, now = self._session.store.now(), self._session.present.store.now()

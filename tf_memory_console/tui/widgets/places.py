@@ -6,7 +6,7 @@ from textual.binding import Binding
 
 from tf_memory import Count
 from tf_memory_console.text import Line, Span, figures, labels
-from tf_memory_console.tui.paging import Place, PlaceKind, tenant_place
+from tf_memory_console.tui.place import Place, PlaceKind, tenant_place
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.tenant_stats import TenantFacts, TenantStats
 from tf_memory_console.tui.widgets.canvas import fit, width_of, without_middle

@@ -64,7 +64,7 @@ class Table(Scrolling, Generic[R]):
         super().__init__(id=id)
         self.columns = columns
         self._cells = cells
-        self._identity = identity
+        self.identity = identity
         self._marked = marked
         self.rows: Sequence[R] = ()
         self.cursor = self.top = 0
@@ -248,8 +248,8 @@ class Table(Scrolling, Generic[R]):
         self.refresh()
 
     def _find_again(self, rows: Sequence[R]) -> int:
-        places = {self._identity(row): index for index, row in enumerate(rows)}
+        places = {self.identity(row): index for index, row in enumerate(rows)}
         for index in (*range(self.cursor, len(self.rows)), *reversed(range(self.cursor))):
-            if (place := places.get(self._identity(self.rows[index]))) is not None:
+            if (place := places.get(self.identity(self.rows[index]))) is not None:
                 return place
         return 0

@@ -53,14 +53,8 @@ class TenantCard(Vertical):
             for w in summary.workflows
         ]
         if summary.records:
-            parts.append(
-                (
-                    self._session.catalogs.label(tenant, None),
-                    summary.records,
-                    sum((facts.due or {}).values()),
-                    "due",
-                )
-            )
+            due = sum((facts.due or {}).values())
+            parts.append((self._session.catalogs.label(tenant, None), summary.records, due, "due"))
         parts.sort(key=lambda part: -part[1])
         for label, total, over, word in parts:
             cells, spent = (-(-n * _BAR_CELLS // max(parts[0][1], 1)) for n in (total, over))

@@ -13,7 +13,7 @@ from tf_memory_console.text import Line, figures, labels, triage
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.health_watch import HealthRow, HealthWatch
 from tf_memory_console.tui.jobs import BUSY_SHARE, Job
-from tf_memory_console.tui.paging import matcher
+from tf_memory_console.tui.place import matcher
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.theme import content
 from tf_memory_console.tui.widgets.fields import Note
@@ -73,7 +73,7 @@ class WorkflowTable(Table[HealthRow]):
             Column("Runs", _RUNS_SHOWN, right=True, needs=130),
             Column("Why", share=5),
         ]
-        super().__init__(columns, self._cells_of, _identity, id="workflows")
+        super().__init__(columns, self._cells_of, _identity)
         self.need = 0
         """How many rows need a person, whatever the filter."""
         self._session = session
@@ -110,10 +110,8 @@ class WorkflowTable(Table[HealthRow]):
         if (workflow := row.workflow) is None:
             health, what, why = self._about_tenant(row)
             return health, tenant, what, [], [], [], why
-        now, label = (
-            self._session.store.now(),
-            self._session.catalogs.label(row.tenant, workflow.id),
-        )
+        now = self._session.store.now()
+        label = self._session.catalogs.label(row.tenant, workflow.id)
         return (
             [triage.health(workflow)],
             tenant,
@@ -146,12 +144,11 @@ class Evidence(Vertical):
         yield self._note
 
     def show(self, row: HealthRow) -> None:
-        inner = [self._session.catalogs.label(row.tenant, row.workflow.id)] if row.workflow else []
-        self.border_title = content(labels.path(labels.name(row.tenant), *inner))
+        workflow = row.workflow.id if row.workflow else None
+        self.border_title = content(self._session.catalogs.scope(row.tenant, workflow))
         keys = row.workflow and figures.counted(row.workflow.count.live, "key")
         self.border_subtitle = content([(keys, "muted")]) if keys else None
-        if (lines := list(self._lines(row))) != list(self._note.lines):
-            self._note.say(*lines)
+        self._note.say(*self._lines(row))
 
     def _lines(self, row: HealthRow) -> Iterator[Line]:
         now, workflow = self._session.store.now(), row.workflow

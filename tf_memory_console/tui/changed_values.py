@@ -11,7 +11,7 @@ from tf_memory_console.tui import values
 _FLASH_MS = 900
 
 
-class Motion:
+class ChangedValues:
     def __init__(self) -> None:
         self._moved: dict[Address, tuple[int, Rate]] = {}
 

@@ -24,7 +24,7 @@ class DeleteOrErase(ChangeDialog):
 
     BINDINGS = [
         Binding("enter", "confirm", "Delete", priority=True),
-        Binding("enter", "confirm_erase", "Erase for good", priority=True),
+        Binding("enter", "confirm('for_good')", "Erase for good", priority=True),
         Binding("ctrl+x", "erase", "Erase instead", priority=True),
         Binding("ctrl+x", "keep", "Keep a copy", priority=True),
     ]
@@ -34,12 +34,12 @@ class DeleteOrErase(ChangeDialog):
         self._copy = Note(copy_kept(self.erase, self.kept))
         yield self._copy
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+    def offers(self, action: str) -> bool:
         if action in ("erase", "keep") and not self.reason.input.selection.is_empty:
             return False  # ctrl+x cuts the selected text
-        if action in ("confirm", "erase", "confirm_erase", "keep"):
-            return self.erase == (action in ("confirm_erase", "keep"))
-        return super().check_action(action, parameters)
+        if action in ("confirm", "erase", "for_good", "keep"):
+            return self.erase == (action in ("for_good", "keep"))
+        return super().offers(action)
 
     def action_erase(self) -> None:
         self.erase = not self.erase
@@ -49,4 +49,3 @@ class DeleteOrErase(ChangeDialog):
         self.refresh_bindings()
 
     action_keep = action_erase
-    action_confirm_erase = ChangeDialog.action_confirm
