@@ -307,9 +307,11 @@ async def test_a_deleted_workflows_keys_can_be_deleted_together(tenants, small):
     assert keys(tenants["cedar"], "old") == []
 
 
-def test_the_first_paint_does_not_wait_for_the_doctors_rules():
+def test_the_first_paint_waits_for_no_rules_and_no_dialog():
     script = """
-        import sys, tf_memory_console.tui.app
-        print(sorted(name for name in sys.modules if name.startswith("tf_memory.doctor.")))
+        import sys, tf_memory, tf_memory_console.tui.app
+        tf_memory.config.load()
+        later = ("tf_memory.doctor.", "tf_memory.retention", "tf_memory_console.tui.dialogs")
+        print(sorted(name for name in sys.modules if name.startswith(later)))
     """
     assert output_of(python(script)) == "['tf_memory.doctor.findings', 'tf_memory.doctor.health']\n"

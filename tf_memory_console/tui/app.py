@@ -25,7 +25,7 @@ from tf_memory_console.tui.screens.base import ConsoleScreen
 from tf_memory_console.tui.screens.browser import BrowserScreen
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.stores import Stores
-from tf_memory_console.tui.theme import DARK, LIGHT, make_theme
+from tf_memory_console.tui.theme import DARK, LIGHT, use_themes
 from tf_memory_console.tui.typeahead import TypeAhead
 
 if TYPE_CHECKING:
@@ -70,9 +70,7 @@ class Console(App[None], inherit_bindings=False):
         self._standby_job = Job(self, lambda _: None)  # the screen's own reads report a fault
         self._start = place or HOME, key
         self.animation_level = "none"
-        for theme in (make_theme(True), make_theme(False)):
-            self.register_theme(theme)
-        self.theme = DARK if dark else LIGHT
+        use_themes(self, dark)
 
     @property
     def main_screen(self) -> ConsoleScreen:

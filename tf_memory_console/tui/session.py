@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from rich.cells import cell_len, set_cell_size
 
 from tf_memory import Address, Operator, Standby, Store, StoreError
+from tf_memory.config import Config
 from tf_memory.model.times import to_iso
-from tf_memory.retention import Policy
 from tf_memory_console.text import Line, labels, stores
 from tf_memory_console.text.labels import Catalogs
 from tf_memory_console.tui.seen_changes import SeenChanges
@@ -25,18 +25,16 @@ class Session:
         self,
         store: Store,
         *,
-        policy: Policy | None = None,
+        config: Config | None = None,
         live: bool = False,
         title: str | None = None,
     ) -> None:
         self.store = store
         self._operator = Operator(store, live=live)
-        self.policy = policy or Policy()
+        self.config = config or Config()
         self.title = title or store.location
         self.standby: Standby | None = None
         """As it was last read, if the store is one."""
-        self.unread_rules = ""
-        """A caution, if triggerfish.yaml could not be read."""
         self.options: list[str] = []
         """What a command needs, besides the store, to open it as it is open here."""
         self.looks: tuple[bool, bool] | None = None
@@ -58,8 +56,8 @@ class Session:
     async def at(self, time: datetime) -> "Session":
         """A session on the store as it was. Raises StoreError if the recording cannot tell."""
         present = self.present
-        past = Session(present.store.at(time), policy=self.policy, title=self.title)
-        past.present, past.unread_rules = present, self.unread_rules
+        past = Session(present.store.at(time), config=self.config, title=self.title)
+        past.present = present
         past.options = [*present.options, "--at", to_iso(past.store.now())]
         try:
             await past.store.doubts()

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import tf_memory
 from tf_memory import BusyError, config
 from tf_memory.config import StoreChoice
-from tf_memory_console.text import reports
 from tf_memory_console.tui.session import Session
 
 
@@ -46,8 +45,7 @@ class Stores:
         except BaseException:
             await store.close()
             raise
-        session = Session(store, policy=rules.policy, live=live)
-        session.unread_rules = reports.unread_rules(rules)
+        session = Session(store, config=rules, live=live)
         session.options += ["--read-only"] * self.read_only
         session.options += [] if config_file is None else ["--config", config_file]
         return session

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from textual.dom import DOMNode
 
-from tf_memory import Ref, StoreError, Summary, doctor, retention
+from tf_memory import Ref, StoreError, Summary, doctor
 from tf_memory.model.times import SECOND
 from tf_memory_console.text import Span
 from tf_memory_console.tui import wording
@@ -239,8 +239,10 @@ class TenantStats:
         if facts.summary is None or not facts.summary.records:
             facts.due = {}
         else:
-            survey = await retention.survey(tenant, self._session.policy)
-            facts.due = {part.namespace: part.due for part in survey.namespaces}
+            from tf_memory.retention import survey
+
+            found = await survey(tenant, self._session.config.policy)
+            facts.due = {part.namespace: part.due for part in found.namespaces}
 
 
 def _taken(queue: deque[str]) -> Iterator[str]:

@@ -2,16 +2,20 @@
 
 from collections.abc import Iterable
 from functools import cache
+from typing import Any
 
 from rich.color import Color
 from rich.style import Style
+from textual.app import App
 from textual.content import Content
 from textual.theme import Theme
 
 from tf_memory_console.text import Span
 from tf_memory_console.text.stores import BADGES
 
-DARK, LIGHT = "tf-dark", "tf-light"
+DARK, LIGHT = "textual-dark", "tf-light"
+"""The dark one takes the place of Textual's default: a switch would style the first paint twice."""
+
 
 _COLOURS = {  # role: dark, light
     "text": ("#d5dbe8", "#232936"),
@@ -72,7 +76,15 @@ def _markup(role: str) -> str:
     return f"$tf-{role} bold" if role in _BOLD else f"$tf-{role}"
 
 
-def make_theme(dark: bool) -> Theme:
+def use_themes(app: App[Any], dark: bool) -> None:
+    """Before the app starts."""
+    for each in (True, False):
+        app.register_theme(_theme(each))
+    app.theme = DARK if dark else LIGHT
+    app.stylesheet.set_variables(app.get_css_variables())
+
+
+def _theme(dark: bool) -> Theme:
     colours = {role: colour(role, dark) for role in _COLOURS}
     return Theme(
         name=DARK if dark else LIGHT,

@@ -9,7 +9,7 @@ from textual.widgets import Static
 
 from tf_memory.config import StoreChoice
 from tf_memory_console.text import labels
-from tf_memory_console.tui.theme import DARK, LIGHT, content, make_theme
+from tf_memory_console.tui.theme import content, use_themes
 
 
 class WhichStore(App[str], inherit_bindings=False):
@@ -32,8 +32,7 @@ class WhichStore(App[str], inherit_bindings=False):
         super().__init__()
         self._locations = [str(choice.rival), choice.location]
         self._config_file = str(choice.config_file)
-        self.register_theme(make_theme(dark))
-        self.theme = DARK if dark else LIGHT
+        use_themes(self, dark)
 
     def compose(self) -> Iterator[Widget]:
         own, other, file = (labels.name(text) for text in (*self._locations, self._config_file))

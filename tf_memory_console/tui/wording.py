@@ -1,15 +1,18 @@
 """The console's own wording. What the command line says too is in `tf_memory_console.text`."""
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from tf_memory import Address, LockInfo, StoreError
 from tf_memory.doctor import Finding
 from tf_memory.model.errors import some_of
 from tf_memory.model.times import DAY, MINUTE, SECOND, describe_duration, to_ms
-from tf_memory.retention import Status
 from tf_memory_console.text import Line, Span, labels, previews, triage
 from tf_memory_console.text.figures import instant, relative
 from tf_memory_console.text.visible import visible
+
+if TYPE_CHECKING:
+    from tf_memory.retention import Status
 
 _ERRORS_NAMED = 3
 
@@ -37,7 +40,7 @@ def countdown(expires_at: int | None, now: int) -> Span:
     return said, "danger" if left <= MINUTE else "warning"
 
 
-def retention(status: Status | None, now: int) -> Span:
+def retention(status: "Status | None", now: int) -> Span:
     text, role = ("…", "muted") if status is None else previews.retention(status, now)
     return f"✗ {text}" if role == "danger" else text, role
 

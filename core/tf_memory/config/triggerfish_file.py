@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
@@ -31,12 +31,18 @@ class Config:
 
     url: str | None = None
     """The store, if the file names one. A path is made absolute."""
-    policy: Policy = field(default_factory=_policy)
+    rules: Policy | None = None
+    """The file's own; None if there is no file."""
     path: Path | None = None
     """The file; None if there is none."""
     unread: StoreError | None = None
     """Why Triggerfish's own file could not be read, or even looked for. If it is known to be
     there, the policy has no rules, so that no record falls due which the file may keep."""
+
+    @property
+    def policy(self) -> Policy:
+        """The retention rules that apply."""
+        return _policy() if self.rules is None else self.rules
 
     @property
     def location(self) -> str:

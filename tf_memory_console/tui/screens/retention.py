@@ -9,7 +9,7 @@ from textual.widget import Widget
 
 from tf_memory import Address, StoreError
 from tf_memory.retention import NamespaceTally, Survey, plan_purge, survey
-from tf_memory_console.text import Line, figures, labels
+from tf_memory_console.text import Line, figures, labels, reports
 from tf_memory_console.tui import wording
 from tf_memory_console.tui.dialogs.purge import PurgeDialog
 from tf_memory_console.tui.jobs import Job
@@ -74,7 +74,7 @@ class RetentionScreen(ConsoleScreen):
 
     def reload(self) -> None:
         self._survey(None)
-        if caution := self.session.unread_rules:
+        if caution := reports.unread_rules(self.session.config):
             self.flash(labels.sentence(caution), "warning")
 
     def after_change(self, tenants: Sequence[str], show: Address | None) -> None:
@@ -114,7 +114,7 @@ class RetentionScreen(ConsoleScreen):
         async def preview(name: str) -> None:
             tenant = self.session.store.tenant(name)
             await self.session.catalogs.load(name)
-            plan = await plan_purge(tenant, self.session.policy, progress=progress)
+            plan = await plan_purge(tenant, self.session.config.policy, progress=progress)
             self.flash("" if len(plan) else f"Nothing is due in {labels.name(name)}.")
             if len(plan):
                 await PurgeDialog(self.session, plan).open()
@@ -136,7 +136,9 @@ class RetentionScreen(ConsoleScreen):
                 try:
                     await self.session.catalogs.load(name)
                     self._surveys[name] = await survey(
-                        store.tenant(name), self.session.policy, progress=partial(progress, name)
+                        store.tenant(name),
+                        self.session.config.policy,
+                        progress=partial(progress, name),
                     )
                 except StoreError as error:
                     self._surveys[name] = error

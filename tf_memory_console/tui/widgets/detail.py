@@ -4,13 +4,13 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from textual import events
 from textual.containers import Vertical
 from textual.widget import Widget
 
-from tf_memory import Address, Entry, StoreError, doctor, retention
+from tf_memory import Address, Entry, StoreError, doctor
 from tf_memory.model.limits import MAX_VALUE_BYTES
 from tf_memory_console.text import Line, figures, labels, previews
 from tf_memory_console.tui import values, wording
@@ -22,6 +22,9 @@ from tf_memory_console.tui.widgets.fields import Note
 from tf_memory_console.tui.widgets.reader import Reader
 from tf_memory_console.tui.widgets.table import Table
 from tf_memory_console.tui.widgets.viewer import Viewer
+
+if TYPE_CHECKING:
+    from tf_memory.retention import Status
 
 _LARGEST_WHOLE = 2 * MAX_VALUE_BYTES
 _START_BYTES = 64_000
@@ -237,7 +240,9 @@ class Detail(Vertical):
         if entry.size > _LARGE:  # its notes are slow: skip them if the cursor moves on
             await asyncio.sleep(_DWELL_SECONDS)
         if entry.workflow is None:
-            (status,) = await retention.statuses(tenant, [entry], self._session.policy)
+            from tf_memory.retention import statuses
+
+            (status,) = await statuses(tenant, [entry], self._session.config.policy)
             notes += _retention(status, self._session.store.now())
         if self._finding is not None:
             notes += wording.advice(self._finding, self._session.store.now())
@@ -246,7 +251,7 @@ class Detail(Vertical):
         self._say(*notes)
 
 
-def _retention(status: retention.Status, now: int) -> list[Line]:
+def _retention(status: "Status", now: int) -> list[Line]:
     due = "" if status.due_ms is None else f" · {figures.instant(status.due_ms)}"
     return [
         [("Retention  ", "muted"), wording.retention(status, now), (due, "muted")],

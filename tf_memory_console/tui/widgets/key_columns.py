@@ -1,13 +1,17 @@
 """The columns of the list of keys, and a key's cells in them."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from tf_memory import Entry, Order, retention
+from tf_memory import Entry, Order
 from tf_memory_console.text import Line, figures, labels, previews
 from tf_memory_console.tui import values, wording
 from tf_memory_console.tui.place import Place, PlaceKind
 from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.widgets.table import Column
+
+if TYPE_CHECKING:
+    from tf_memory.retention import Status
 
 
 def key_columns(place: Place, order: Order) -> list[Column]:
@@ -37,7 +41,7 @@ def key_cells(
     entry: Entry,
     reveal: bool,
     value: Line | None,
-    status: retention.Status | None,
+    status: "Status | None",
     flagged: bool,
 ) -> Sequence[Line]:
     """`value` stands in for the start of the value."""

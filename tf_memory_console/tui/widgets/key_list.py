@@ -5,10 +5,11 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from textual.message import Message
 
-from tf_memory import Address, Count, Entry, Order, StoreError, retention
+from tf_memory import Address, Count, Entry, Order, StoreError
 from tf_memory.find import Results
 from tf_memory.model.times import SECOND
 from tf_memory_console.text import Line
@@ -22,6 +23,9 @@ from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.widgets import key_totals
 from tf_memory_console.tui.widgets.key_columns import key_cells, key_columns
 from tf_memory_console.tui.widgets.table import Table
+
+if TYPE_CHECKING:
+    from tf_memory.retention import Status
 
 REACH, _METERED_REACH = 200, 60
 _TYPING_PAUSE_SECONDS = _REDRAW_SECONDS = 0.1
@@ -71,7 +75,7 @@ class KeyList(Table[Entry]):
         self._count: Count | None = None
         self._counted_at: int | None = None
         self._expired_in_window = 0
-        self._statuses: dict[Entry, retention.Status] = {}
+        self._statuses: dict[Entry, Status] = {}
         self._reading = Job(self, self._failed)
         self._counting = Job(self, self._failed)
         self._status_job = Job(self, self._failed)
@@ -380,8 +384,10 @@ class KeyList(Table[Entry]):
                 for entry in rows:
                     await session.catalogs.load(entry.tenant, or_use_ids=True)
             else:
+                from tf_memory.retention import statuses
+
                 tenant = session.store.tenant(self.place.tenant)
-                found = await retention.statuses(tenant, rows, session.policy)
+                found = await statuses(tenant, rows, session.config.policy)
                 self._statuses.update(zip(rows, found, strict=True))
             self.refresh()
 
