@@ -4,6 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support import ROOT
+from tf_memory_console.text.look_alikes import LOOK_ALIKES
 from tf_memory_console.text.visible import visible
 
 
@@ -38,3 +40,9 @@ def test_a_part_of_a_text_has_no_edges():
 @given(st.text(st.characters(exclude_categories=[])))
 def test_nothing_that_a_terminal_acts_on_is_left(text):
     assert not {unicodedata.category(c) for c in visible(text)} & {"Cc", "Cs", "Zl", "Zp"}
+
+
+def test_every_symbol_has_an_ascii_look_alike():
+    sources = (ROOT / "tf_memory_console").rglob("*.py")
+    symbols = {c for path in sources for c in path.read_text("utf-8") if not c.isascii()}
+    assert symbols - set(LOOK_ALIKES) == {"\ufffd"}  # a question mark already

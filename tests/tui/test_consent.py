@@ -86,6 +86,16 @@ async def test_every_change_says_the_risk_and_waits_for_consent(file, at_a, chan
             assert rows(file) != before
 
 
+async def test_fixing_marked_findings_says_the_risk_before_the_first_try(file, at_a, clock):
+    async with tf_memory.open(file, clock=clock) as store:
+        await store.tenant("default").storage.set("skills:password", "FAKE-918273645")
+    with host_on(file):
+        async with at_a() as console:
+            await console.press("!", "ctrl+a", "enter")
+            assert "Fix the marked findings?" in console.words
+            assert RISK in console.words
+
+
 async def test_consent_cannot_be_typed_ahead_and_covers_one_change(file, at_a):
     with host_on(file):
         async with at_a() as console:

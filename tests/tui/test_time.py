@@ -210,6 +210,17 @@ async def test_a_gap_is_shown_in_the_history_and_on_the_banner(night, at_key, st
         assert "is in a gap of the recording" in console.words
 
 
+async def test_the_moment_between_two_recorders_is_not_listed_as_a_gap(night, at_key, store, clock):
+    clock.advance(1)
+    async with Recorder(store) as recorder:
+        await recorder.once()
+    clock.advance(1)
+    async with at_key("cursor", size=(120, 60)) as console:
+        await console.press("h")
+        assert "▼ 120 → 7" in console.words
+        assert "no recorder ran" not in console.words
+
+
 async def test_a_secret_is_masked_in_its_history_the_past_and_the_preview(
     at_key, store, memory, clock
 ):

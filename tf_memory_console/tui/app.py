@@ -67,7 +67,7 @@ class Console(App[None], inherit_bindings=False):
         self.crash: Exception | None = None
         self.quit_by_operator = False
         self.typeahead = TypeAhead(self, self._must_wait)
-        self._standby_job = Job(self, lambda _: None)  # the screen's own reads report a fault
+        self._standby_job = Job(self)
         self._start = place or HOME, key
         self.animation_level = "none"
         use_themes(self, dark)
@@ -173,9 +173,9 @@ class Console(App[None], inherit_bindings=False):
         async def switch() -> None:
             assert self.stores is not None
             self.next_session = await self.stores.open(event.choice)
-            self.next_session.looks = self.current_theme.dark, figures.Zone.local
+            self.next_session.appearance = self.current_theme.dark, figures.Zone.local
             self.quit_by_operator = True
-            self.cut_off()
+            self.exit_keeping_drafts()
 
         self.main_screen.flash("Opening… Esc stops.")
         self.main_screen.start_action(switch)
@@ -254,7 +254,7 @@ class Console(App[None], inherit_bindings=False):
             screen.update_title()
             screen.zone_changed()
 
-    def cut_off(self) -> None:
+    def exit_keeping_drafts(self) -> None:
         """End without asking. What is being typed joins the session's drafts."""
         self.session.drafts = self._drafts()
         self.exit()

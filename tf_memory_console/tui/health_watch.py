@@ -20,7 +20,7 @@ _LANES = 4
 _STALE_MS = MINUTE
 _STALE_PER_ROUND = 0.05
 _BUSY_SHARE, _IDLE_SHARE = 0.1, 0.01
-_TRAIL = 30
+_RUNS_KEPT = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +29,8 @@ class HealthRow:
 
     tenant: str
     workflow: WorkflowHealth | None = None
-    trail: Sequence[str] = ()
-    """The statuses of its last runs, oldest first."""
+    statuses: Sequence[str] = ()
+    """Of its last runs, oldest first."""
     host_finding: Finding | None = None
     error: StoreError | None = None
     has_records: bool | None = None
@@ -62,9 +62,9 @@ class HealthWatch:
         self._session, self._changed = session, changed
         self._tenants: dict[str, _Seen] = {}
         self._wanted: dict[str, None] = {}
-        self._is_busy = False
-        self._lanes = [Job(owner, lambda _: None) for _ in range(_LANES)]
-        self._near, self._far = (Job(owner, lambda _: None) for _ in range(2))
+        self._saw_change = False
+        self._lanes = [Job(owner) for _ in range(_LANES)]
+        self._watching_in_view, self._watching_all = Job(owner), Job(owner)
         self._began = time.monotonic()
 
     @property
@@ -105,10 +105,10 @@ class HealthWatch:
     def poll(self, in_view: Sequence[str]) -> None:
         if self._session.metered or self.reading:
             return
-        if self._near.is_due(_BUSY_SHARE):
-            self._near.start(lambda: self._look_at(in_view))
-        if self._far.is_due(_BUSY_SHARE if self._is_busy else _IDLE_SHARE):
-            self._far.start(self._look_at_all)
+        if self._watching_in_view.is_due(_BUSY_SHARE):
+            self._watching_in_view.start(lambda: self._look_at(in_view))
+        if self._watching_all.is_due(_BUSY_SHARE if self._saw_change else _IDLE_SHARE):
+            self._watching_all.start(self._look_at_all)
 
     async def _read_wanted(self) -> None:
         await asyncio.sleep(self._began + _HEAD_START_SECONDS - time.monotonic())  # to paint first
@@ -121,12 +121,12 @@ class HealthWatch:
             seen = self._tenants.get(name)
             is_due = seen is not None and seen.pace.allows(_BUSY_SHARE)
             if seen and is_due and await self._session.version(name) != seen.version:
-                self._is_busy = True
+                self._saw_change = True
                 await self._read(name)
 
     async def _look_at_all(self) -> None:
         """A workflow stalls with no write at all, so a few of the oldest verdicts are renewed."""
-        self._is_busy = False
+        self._saw_change = False
         await self._look_at(list(self._tenants))
         now, ages = self._session.store.now(), {n: s.at or 0 for n, s in self._tenants.items()}
         stale = sorted(
@@ -163,6 +163,6 @@ class HealthWatch:
 
 def _row(workflow: WorkflowHealth) -> HealthRow:
     """Without the runs, of which thousands of tenants would have too many to hold."""
-    trail = [sys.intern(run.status) for run in workflow.runs[:_TRAIL]][::-1]
+    statuses = [sys.intern(run.status) for run in workflow.runs[:_RUNS_KEPT]][::-1]
     last = list(filter(None, [workflow.last_run]))
-    return HealthRow(workflow.tenant, replace(workflow, runs=last), trail)
+    return HealthRow(workflow.tenant, replace(workflow, runs=last), statuses)

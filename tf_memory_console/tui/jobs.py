@@ -40,7 +40,10 @@ class Pace:
 class Job:
     """A slot for a read. A newer read cancels the older one, so never give it a write."""
 
-    def __init__(self, owner: DOMNode, failed: Callable[[StoreError], None]) -> None:
+    def __init__(
+        self, owner: DOMNode, failed: Callable[[StoreError], None] = lambda _: None
+    ) -> None:
+        """Leave out `failed` only where another read reports the same fault."""
         self._owner = owner
         self._failed = failed
         self._pace = Pace()

@@ -139,14 +139,14 @@ async def _show(
 
     loop = asyncio.get_running_loop()
     loop.call_later(_STARTING_SECONDS, _enable_gc)
-    dark, local = session.looks or (_is_dark(), figures.Zone.starts_local())
+    dark, local = session.appearance or (_is_dark(), figures.Zone.starts_local())
     app = Console(session, place, key, dark=dark, stores=stores)
     figures.Zone.local, session = local, session.present
     received: list[int] = []
 
     def leave(number: int) -> None:
         received.append(number)
-        app.cut_off()
+        app.exit_keeping_drafts()
         _keep_drafts(session, rescue)  # at once, as a write may hold up the end
 
     if rescue is not None and not session.store.read_only:

@@ -81,6 +81,5 @@ def same_row(seen: Entry, whole: Entry) -> bool:
     """Whether a row is as it was listed, as far as its preview tells."""
     if not seen.cut:
         return seen == whole or is_same_turn(seen.ref, seen.row, whole.row)
-    return (seen.size, seen.row[1:]) == (whole.size, whole.row[1:]) and whole.text.startswith(
-        seen.text
-    )
+    same_size_and_times = (seen.size, seen.row[1:]) == (whole.size, whole.row[1:])
+    return same_size_and_times and whole.text.startswith(seen.text)

@@ -44,11 +44,8 @@ class Place:
     def parent(self) -> "Place":
         if self.name is not None:
             return replace(self, name=None)
-        return (
-            Place()
-            if self.kind in (PlaceKind.TENANT, PlaceKind.OVERVIEW)
-            else tenant_place(self.tenant)
-        )
+        is_top = self.kind in (PlaceKind.TENANT, PlaceKind.OVERVIEW)
+        return Place() if is_top else tenant_place(self.tenant)
 
     def view(self, typed: str = "", order: Order = Order.KEY) -> View:
         """`typed` is a glob if it has a wildcard, else text that the key contains."""

@@ -37,7 +37,7 @@ class Session:
         """As it was last read, if the store is one."""
         self.options: list[str] = []
         """What a command needs, besides the store, to open it as it is open here."""
-        self.looks: tuple[bool, bool] | None = None
+        self.appearance: tuple[bool, bool] | None = None
         """Whether the console that switched to this store was dark, and showed local times."""
         self.changed_tenants: list[str] = []
         """Where this console has written, latest first."""

@@ -31,7 +31,7 @@ class Stores:
     ) -> Session:
         """Raises StoreError if a store that was named is not there, or a file is no database.
 
-        Not so unless it is `needed`: its past can be read when it no longer can.
+        Unless `needed`, it is not checked: a store that is gone may still have a past to show.
         """
         config_file = self.config_file if choice == self.first else None
         rules = config.load_for(choice, config_file)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
@@ -19,6 +20,7 @@ FILE_NAME: Final = "triggerfish.yaml"
 MAX_FILE_BYTES: Final = 1_000_000
 
 
+@cache
 def _policy(*, known: bool = True) -> Policy:
     from tf_memory.retention import Policy  # slow to import, and `open` needs no rules
 

@@ -149,9 +149,8 @@ async def _with_runs(tenant: Tenant, workflow: str | None, events: list[Event]) 
 
 
 def _add_gaps(found: Timeline, recorded: Extent, now: int) -> None:
-    stopped = [Gap(recorded.end, None)] * (recorded.end < now - MINUTE)
     oldest = -1 if found.complete else _time(found.items[-1])
-    for gap in (*recorded.gaps, *stopped):
+    for gap in filter(None, (*recorded.gaps, recorded.open_gap(now))):
         if oldest <= gap.start < now:
             older = (n for n, item in enumerate(found.items) if _time(item) <= gap.start)
             found.items.insert(next(older, len(found.items)), gap)

@@ -11,7 +11,7 @@ from tf_memory.api.store import Store, gateway_to_all
 from tf_memory.api.tenant import Tenant, gateway_of
 from tf_memory.model.arguments import checked
 from tf_memory.model.rows import Ref, scope_of
-from tf_memory.model.times import to_datetime, to_ms
+from tf_memory.model.times import MINUTE, to_datetime, to_ms
 from tf_memory.recording import access, coverage, keys
 from tf_memory.recording.coverage import Gap
 from tf_memory.recording.timeline import time_of
@@ -27,6 +27,10 @@ class Extent:
     """Its last look. A recorder that runs notes one every few seconds."""
     gaps: Sequence[Gap]
     """Oldest first."""
+
+    def open_gap(self, now: int) -> Gap | None:
+        """The one since its last look, if that is so long ago that no recorder can be running."""
+        return Gap(self.end, None) if self.end < now - MINUTE else None
 
 
 @checked

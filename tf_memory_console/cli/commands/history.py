@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import click
 
 from tf_memory import Change, JournalEntry, StoreError, Tenant, past
-from tf_memory.model.times import MINUTE, parse_past, to_ms
+from tf_memory.model.times import parse_past, to_ms
 from tf_memory.past import Revision
 from tf_memory_console.cli import history_format, options
 from tf_memory_console.cli.session import Session
@@ -108,7 +108,7 @@ async def _has_recording(session: Session, start: datetime | None) -> bool:
         return False
     if extent is not None and start is not None and to_ms(start) < extent.start:
         session.out.warn(f"The recording starts only at {figures.instant(extent.start)}.")
-    if extent is not None and extent.end < session.store.now() - MINUTE:
+    if extent is not None and extent.open_gap(session.store.now()):
         session.out.warn(f"No recorder has looked since {figures.instant(extent.end)}.")
     return extent is not None
 

@@ -7,7 +7,7 @@ from textual.binding import Binding
 from textual.widget import Widget
 
 from tf_memory import InputError, StoreError, past
-from tf_memory.model.times import MINUTE, parse_past, to_datetime, to_ms
+from tf_memory.model.times import parse_past, to_datetime, to_ms
 from tf_memory_console.text import Line, figures
 from tf_memory_console.text.past import NO_RECORDING, is_worth_showing
 from tf_memory_console.tui import wording
@@ -79,13 +79,13 @@ class TimeDialog(Dialog):
 
 def _coverage(extent: past.Extent, now: int, time: int | None) -> list[Line]:
     """The recording from its start until now, with its gaps and the time that is meant."""
-    stopped = [past.Gap(extent.end, None)] * (extent.end < now - MINUTE)
+    gaps = [gap for gap in (*extent.gaps, extent.open_gap(now)) if gap and is_worth_showing(gap)]
     cells = [("━", "accent")] * _CELLS
 
     def cell(ms: int) -> int:
         return max(0, min((ms - extent.start) * _CELLS // max(now - extent.start, 1), _CELLS - 1))
 
-    for gap in (gaps := [*filter(is_worth_showing, extent.gaps), *stopped]):
+    for gap in gaps:
         for index in range(cell(gap.start), cell(gap.end or now) + 1):
             cells[index] = "╌", "warning"
     if time is not None and extent.start <= time <= now:

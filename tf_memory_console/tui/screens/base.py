@@ -61,7 +61,7 @@ class ConsoleScreen(Screen[None]):
         self._banner = PastBanner(session) if session.is_past else None
         self.set_class(session.is_past, "past", update=False)
 
-    # For each screen to fill in.
+    # What a screen overrides.
 
     _table: Table[Any]
 
@@ -127,7 +127,7 @@ class ConsoleScreen(Screen[None]):
     def filtered(self, typed: str) -> None:
         raise NotImplementedError
 
-    # The same on all.
+    # What all screens share.
 
     def compose(self) -> Iterator[Widget]:
         yield self._title_bar

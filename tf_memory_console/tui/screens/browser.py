@@ -58,7 +58,7 @@ class BrowserScreen(KeyScreen, FindingScreen):
         self._may_open_records = start == HOME
         self._start = start, key
         self._first_key: Address | None = None
-        self._moved_on = False
+        self._cursor_moved = False
         self._card = TenantCard(session)
         right = Vertical(self.overview, self._card, self.keys, self.detail, id="right")
         self._beside_tree = Horizontal(self.places, right)
@@ -119,11 +119,8 @@ class BrowserScreen(KeyScreen, FindingScreen):
             return labels.path("Workflows" if at == HOME else "Overview")
         inner = [] if at.name is None else [labels.key(at.name)]
         if at.kind is PlaceKind.MEMORY:
-            inner = [
-                "All workflows"
-                if at.name is None
-                else self.session.catalogs.label(at.tenant, at.name)
-            ]
+            label = self.session.catalogs.label
+            inner = ["All workflows" if at.name is None else label(at.tenant, at.name)]
         return labels.path(labels.name(at.tenant), *inner)
 
     def here(self) -> tuple[Place, Address | None]:
@@ -132,8 +129,9 @@ class BrowserScreen(KeyScreen, FindingScreen):
         if not self.at.tenant:
             return self.at, None
         start, key = self._start
-        unmoved = self.session.is_past and self.at == start and not self._moved_on
-        return self.at, key if unmoved and key else self.address  # it may not have been there then
+        # The key that we came for may be missing at this time; the next step is still about it.
+        unmoved = self.session.is_past and self.at == start and not self._cursor_moved
+        return self.at, key if unmoved and key else self.address
 
     @property
     def address(self) -> Address | None:
@@ -220,7 +218,7 @@ class BrowserScreen(KeyScreen, FindingScreen):
                 self._enter(self.places.current, None)
         elif event.table is self.keys:
             self._first_key = self._first_key or self.address
-            self._moved_on |= self.address != self._first_key
+            self._cursor_moved |= self.address != self._first_key
             self.follow_cursor()
         else:
             self._show_tenant_card()

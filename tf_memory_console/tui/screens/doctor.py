@@ -148,7 +148,7 @@ class DoctorScreen(FindingScreen):
         if action in ("go_to", "mark", "mark_all") and finding is None:
             return False
         if action in _ON_ONE_KEY and (self._marks or (finding and not finding.kind.about_one_key)):
-            # The key of a workflow's finding only stands for it, and is often its cursor.
+            # A finding about a workflow carries its last-written key, often a cursor: spare it.
             all_its_keys = finding is not None and finding.kind is Kind.ORPHANED
             return action == "delete" and all_its_keys and not self._marks and self.offers(action)
         return super().check_action(action, parameters)

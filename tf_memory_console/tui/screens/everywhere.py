@@ -16,7 +16,7 @@ from tf_memory_console.tui.session import Session
 from tf_memory_console.tui.widgets.fields import Field, Note
 from tf_memory_console.tui.widgets.key_list import KeyList
 
-_LOOKING_KEYS = {"up", "down", "j", "k", "pageup", "pagedown"}
+_CURSOR_KEYS = {"up", "down", "j", "k", "pageup", "pagedown"}
 
 
 class AllKeysScreen(KeyScreen):
@@ -43,11 +43,13 @@ class AllKeysScreen(KeyScreen):
         return self.keys.loading_rows and not usable
 
     def must_wait(self, key: str) -> bool:
-        if key == "s" and self._started and not self.busy:  # a sort on the way to another
+        if (
+            key == "s" and self._started and not self.busy
+        ):  # no need to wait for an order that is skipped
             return False
         held = super().must_wait(key)
         # An action typed before the rows could be seen means the top row, so it waits for all.
-        early = held and self.rows_pending and key not in _LOOKING_KEYS
+        early = held and self.rows_pending and key not in _CURSOR_KEYS
         self._typed_early = self.keys.loading_rows and (self._typed_early or early)
         return held
 

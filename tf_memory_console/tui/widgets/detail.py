@@ -50,7 +50,7 @@ class Detail(Vertical):
         self.reader = Reader(session.store.now, self.viewer)
         self._session, self._table = session, table
         self._search_in: tuple[Address | None, str, bool] = None, "", False
-        self._given = ""
+        self._given_search = ""
         self._reveal = self._opened = False
         self._finding: doctor.Finding | None = None
         self._notes = Note()
@@ -168,19 +168,19 @@ class Detail(Vertical):
             self._reading.start(partial(self._read, self.entry))
 
     def _follow_search(self, entry: Entry | None) -> None:
-        """A search that was typed stays from key to key. One that was given is for its key."""
+        """A typed search stays from key to key. One that find passed in ends with its key."""
         address, wanted, focus = self._search_in
         if entry is None:
             return
         moved = self.entry is None or self.entry.address != entry.address
         if entry.address == address and wanted:
             self._search_in = None, "", False
-            if focus or moved or wanted != self._given:
+            if focus or moved or wanted != self._given_search:
                 self.reader.search(wanted)
-            self._given = wanted
+            self._given_search = wanted
             if focus:
                 self.screen.set_focus(self.viewer)
-        elif moved and self.reader.wanted == self._given:
+        elif moved and self.reader.wanted == self._given_search:
             self.reader.search("")
 
     def _say(self, *notes: Line) -> None:

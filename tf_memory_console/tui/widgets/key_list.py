@@ -236,7 +236,7 @@ class KeyList(Table[Entry]):
         self.show(())
         self.say(wording.READING)
         try:
-            self._set_up()
+            self._new_pager()
         except StoreError as error:  # a file whose name cannot be a tenant's
             self.close()
             self._failed(error)
@@ -244,7 +244,7 @@ class KeyList(Table[Entry]):
         self._read(partial(self._read_at, at), keys_wait=True)
         self.describe()
 
-    def _set_up(self) -> None:
+    def _new_pager(self) -> None:
         listing = self.place.listing(self._session.store, self.filter, self.order)
         self.pager = Pager(self._session, listing, self._reach)
         self.columns = key_columns(self.place, self.order)
@@ -262,7 +262,7 @@ class KeyList(Table[Entry]):
         self.describe()
         self.post_message(self.Loaded())
 
-    async def _begin(self) -> Pager:
+    async def _prepared_pager(self) -> Pager:
         if not self.everywhere:
             await self._session.catalogs.load(self.place.tenant)
         if self.place.kind is PlaceKind.TENANT:  # its workflows' keys or, failing that, its records
@@ -272,12 +272,12 @@ class KeyList(Table[Entry]):
             if not some and await tenant.page(records.view(), limit=1, preview=0):
                 self.place = records
                 self.order = self.order if self.order is Order.SIZE else Order.KEY
-                self._set_up()
+                self._new_pager()
         assert self.pager is not None
         return self.pager
 
     async def _read_at(self, at: Address | None) -> None:
-        pager = await self._begin()
+        pager = await self._prepared_pager()
         so_far = self._show_so_far if self.everywhere and not self.rows else None
         if so_far is not None:
             await asyncio.sleep(_TYPING_PAUSE_SECONDS)
@@ -307,7 +307,7 @@ class KeyList(Table[Entry]):
             self.describe()
 
     async def _read_end(self, last: bool) -> None:
-        window = await (await self._begin()).end(last=last)
+        window = await (await self._prepared_pager()).end(last=last)
         self.above = max(0, self.total - len(window.rows)) if last else 0
         self._display(window, len(window.rows) if last else 0)
 
@@ -323,16 +323,12 @@ class KeyList(Table[Entry]):
         if self._start_at is not None:  # the first attempt failed
             await self._read_at(self._start_at)
             return
-        pager = await self._begin()
+        pager = await self._prepared_pager()
         while True:
             anchor = self.current
             window = await (pager.end() if anchor is None else pager.around(anchor))
             here = self.current  # the user may have moved on meanwhile
-            if (
-                here is None
-                or here == anchor
-                or any(e.address == here.address for e in window.rows)
-            ):
+            if here is None or here == anchor or here.address in (e.address for e in window.rows):
                 break
         position = self.above + self.cursor
         self._display(window, None)

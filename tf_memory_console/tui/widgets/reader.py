@@ -53,8 +53,8 @@ class Reader(Vertical):
         self._matches = Matches()
         self._at: Position = (0, 0)
         """The current match is the first from here on."""
-        self._searching = Job(self, lambda error: None)
-        viewer.dress = self._dressed
+        self._searching = Job(self)
+        viewer.decorate = self._decorated
 
     @property
     def wanted(self) -> str:
@@ -83,20 +83,20 @@ class Reader(Vertical):
         first = not (keep_place and self.viewer.lines)
         self.viewer.show(lines, keep_place=keep_place, shift=shift, at=at)
         self._at = (at, 0) if first else (self._at[0] + shift, self._at[1])
-        self._look(scroll=not self.partial and (first or not self._matches))
+        self._find_matches(scroll=not self.partial and (first or not self._matches))
 
     def search(self, text: str) -> None:
         """Go to the first match, leaving the focus where it is. No text ends the search."""
         with self._field.input.prevent(Input.Changed):
             self._field.input.value = text
         self._at = (0, 0)
-        self._look(scroll=True)
+        self._find_matches(scroll=True)
         self._set_open(bool(text))
 
     def go_to_match(self, line: int, *, backwards: bool = False) -> None:
         """The first from this line on, or the last before it."""
         self._at = (line, 0)
-        self._look(scroll=True, step=-backwards)
+        self._find_matches(scroll=True, step=-backwards)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         return action == "search" or self.has_search
@@ -121,7 +121,7 @@ class Reader(Vertical):
     def on_input_changed(self, event: Input.Changed) -> None:
         event.stop()
         self._at = (self.viewer.top_line, 0)
-        self._look(scroll=True)
+        self._find_matches(scroll=True)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
@@ -140,7 +140,7 @@ class Reader(Vertical):
             self.post_message(self.SearchChanged())
             self.refresh_bindings()
 
-    def _look(self, *, scroll: bool, step: int = 0) -> None:
+    def _find_matches(self, *, scroll: bool, step: int = 0) -> None:
         async def look(lines: Sequence[Line], wanted: str) -> None:
             texts = lines.texts() if isinstance(lines, Lines) else (f"{plain(n)}\n" for n in lines)
             self._matches = await asyncio.to_thread(Matches, texts, wanted)
@@ -163,7 +163,7 @@ class Reader(Vertical):
         self._count.say(*[[said, (" nearby" * self.partial, said[1])]] * bool(self.wanted))
         self.viewer.redraw()
 
-    def _dressed(self, index: int, line: Line) -> Line:
+    def _decorated(self, index: int, line: Line) -> Line:
         lines, text = self.viewer.lines, plain(line)
         for number, start, end in self._matches.in_line(index, text):
             before, _, after = _cut(line, start, end)

@@ -28,7 +28,7 @@ class Viewer(Scrolling):
         """`prose` is wrapped between words."""
         super().__init__(id=id)
         self.lines: Sequence[Line] = ()
-        self.dress: Callable[[int, Line], Line] = lambda index, line: line
+        self.decorate: Callable[[int, Line], Line] = lambda index, line: line
         """Adds to a line what is not part of its text."""
         self._ground, self.prose = ground, prose
         self._top = (0, 0)
@@ -114,7 +114,7 @@ class Viewer(Scrolling):
         self.refresh()
 
     def _wrapped(self, index: int, width: int = 0) -> list[Line]:
-        line = self.dress(index, self.lines[index])
+        line = self.decorate(index, self.lines[index])
         return wrap(line, (width or self.size.width) - 1, prose=self.prose)
 
     def _visible_rows(self) -> list[Line]:

@@ -118,7 +118,7 @@ class WorkflowTable(Table[HealthRow]):
             [*[("(deleted) ", "muted")] * (workflow.health is Health.GONE), (label, "text")],
             [triage.last_run(workflow, now)],
             [triage.age(workflow.last_write, now)],
-            _signs(row.trail[-_RUNS_SHOWN:]),
+            _signs(row.statuses[-_RUNS_SHOWN:]),
             [triage.why(workflow)],
         )
 
@@ -162,10 +162,10 @@ class Evidence(Vertical):
             yield [("It has no workflow. Enter opens it.", "muted")]
         elif self._session.metered:
             yield [("Requests to this store cost money. ctrl+r reads every tenant.", "muted")]
-        if workflow is not None and row.trail:
+        if workflow is not None and row.statuses:
             wrote = triage.age(workflow.last_write, now)[0]
             last = [(f"  last write {wrote}", "muted")] if workflow.last_write else []
-            yield [("Runs     ", "muted"), *_signs(row.trail), *last]
+            yield [("Runs     ", "muted"), *_signs(row.statuses), *last]
 
 
 class WorkflowsPane(Vertical):
@@ -178,7 +178,7 @@ class WorkflowsPane(Vertical):
         self.health = HealthWatch(self, session, self._redraw_soon)
         self._session, self._changed = session, changed
         self._typed, self._cost = "", 0.0
-        self._drawing = Job(self, lambda _: None)
+        self._drawing = Job(self)
 
     @property
     def filling(self) -> bool:
