@@ -297,7 +297,7 @@ class WorkflowMemory(Keys):
         gateway = self._gateway
         with gateway.error_context():
             glob = None if pattern is None else Glob(pattern)
-        return watching.patiently(watching.watch(gateway.loops, [gateway.tenant], [self.id], glob))
+        return watching.patiently(watching.watch(gateway, [gateway.tenant], [self.id], glob))
 
     async def execute(self, request: Mapping[str, Any]) -> dict[str, Any]:
         """Answer a request as Medea's `memory_note` node does, by that node's looser rules.

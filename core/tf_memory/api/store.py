@@ -12,8 +12,9 @@ from tf_memory.api.clearing import delete_all
 from tf_memory.api.tenant import Tenant, gateway_of
 from tf_memory.api.watching import Event, Trouble, watch
 from tf_memory.backends.protocol import EVERY_SPACE, Backend
-from tf_memory.engine.gateway import CHECK_LOCATION, Gateway
+from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.loops import Loops
+from tf_memory.engine.reader import CHECK_LOCATION
 from tf_memory.journal.ageing import Upkeep
 from tf_memory.journal.journaled_gateway import ApplicationGateway, JournaledGateway
 from tf_memory.journal.kept_drafts import KeptDrafts
@@ -233,7 +234,8 @@ class Store:
         """
         for name in tenants or ():
             check_name(name, "tenant name")
-        watched = watch(self._loops, tenants, list(dict.fromkeys(scopes)), pattern, initial=initial)
+        scopes = list(dict.fromkeys(scopes))
+        watched = watch(gateway_to_all(self), tenants, scopes, pattern, initial=initial)
         async with contextlib.aclosing(watched):
             async for item in watched:
                 if item is not None:

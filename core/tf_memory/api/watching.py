@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tf_memory.api.browsing import Address, Entry
 from tf_memory.engine.changes import Difference, own_time
-from tf_memory.engine.loops import Loops
+from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.scanner import Scanned, Scanner
 from tf_memory.model.errors import StoreError
 from tf_memory.model.globs import Glob
@@ -83,7 +83,7 @@ class Troubles:
 
 
 def watch(
-    loops: Loops,
+    store: Gateway,
     tenants: Sequence[str] | None,
     scopes: Sequence[Scope],
     pattern: Glob | str | None,
@@ -93,11 +93,11 @@ def watch(
     """As `Store.watch`, with a None after each round."""
     glob = Glob(pattern) if isinstance(pattern, str) else pattern
     prefixes = [Ref(scope, glob.prefix if glob else "") for scope in scopes]
-    return watch_under(loops, tenants, prefixes, glob, initial=initial, every=_EVERY_SECONDS)
+    return watch_under(store, tenants, prefixes, glob, initial=initial, every=_EVERY_SECONDS)
 
 
 async def watch_under(
-    loops: Loops,
+    store: Gateway,
     tenants: Sequence[str] | None,
     prefixes: Sequence[Ref],
     glob: Glob | None,
@@ -107,7 +107,7 @@ async def watch_under(
 ) -> AsyncGenerator[Event | Trouble | None, None]:
     """As `watch`. Under a prefix of the journal it gives only what is set."""
     scanner = Scanner(
-        loops, tenants, prefixes, glob, every=every, quiet=not initial, keeps_values=True
+        store, tenants, prefixes, glob, every=every, quiet=not initial, keeps_values=True
     )
     news = Troubles().note
     with contextlib.closing(scanner):

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 from tf_memory.engine.changes import Finder, Shadow
 from tf_memory.engine.gateway import Gateway
-from tf_memory.engine.loops import Loops
 from tf_memory.model.errors import ClosedError, StoreError
 from tf_memory.model.globs import Glob
 from tf_memory.model.rows import Ref, Space, to_bytes
@@ -65,7 +64,7 @@ class Scanner:
 
     def __init__(
         self,
-        loops: Loops,
+        store: Gateway,
         tenants: Sequence[str] | None,
         prefixes: Sequence[Ref],
         glob: Glob | None = None,
@@ -85,12 +84,12 @@ class Scanner:
         """Seconds of the last rest."""
         self.outage: StoreError | None = None
         """The last error of the store as a whole. Any other from `round` ends the scanner."""
-        self._loops = loops
+        self._store = store.of_tenant("")
         self._open: dict[str, float] = {}
         """When tenants were last read, by the monotonic clock, the latest at the end."""
         self._fixed = tenants is not None
         self._new_finder: Callable[[str], Finder] = lambda name: Finder(
-            self.shadow, Gateway(loops, name), prefixes, glob, keeps_values=keeps_values
+            self.shadow, store.of_tenant(name), prefixes, glob, keeps_values=keeps_values
         )
         self._whole = Ref(Space.WORKFLOWS, "") in prefixes
         self._every, self._quiet, self._prepare = every, quiet, prepare
@@ -138,7 +137,7 @@ class Scanner:
         self.pause = max(self._every, cost / BUSY_SHARE - cost)
         if not self._looked:
             self.pause = max(self.pause, min(cost / _IDLE_SHARE, _LONGEST_IDLE_REST))
-        if self._loops.first_backend.metered:
+        if self._store.metered:
             self.pause = max(self._every, max(self._requests, 1) * _SECONDS_PER_METERED_REQUEST)
         await asyncio.sleep(self._ended + self.pause - time.monotonic())
 
@@ -150,7 +149,7 @@ class Scanner:
             yield
         finally:
             wall, cpu = time.monotonic() - wall, time.process_time() - cpu
-            remote = self._loops.first_backend.remote
+            remote = self._store.remote
             self._cost += max(min(wall, cpu), wall - _FREE_WAIT_SECONDS if remote else 0)
 
     def note_use(self, name: str) -> None:
@@ -167,30 +166,27 @@ class Scanner:
 
     async def _let_go(self) -> None:
         """Of all but a few files. One that stays open keeps a host that stops from tidying up."""
-        idle_since = time.monotonic() - _OPEN_SECONDS if self._loops.read_only else -math.inf
+        idle_since = time.monotonic() - _OPEN_SECONDS if self._store.read_only else -math.inf
         for name, looked_at in list(self._open.items()):
             if len(self._open) <= _TENANTS_KEPT_OPEN and looked_at > idle_since:
                 return
             del self._open[name]
             with contextlib.suppress(StoreError):
-                await self._loops.committer().backend.let_go(name)
+                await self._store.of_tenant(name).let_go()
 
     async def _due(self) -> list[tuple[Scanned, Hashable]]:
-        committer = self._loops.committer()
-        if committer.uses_server_time:
-            await committer.backend.sync_time()
-        self.started = self._loops.now()
+        self.started = await self._store.synced_now()
         if not self._fixed and time.monotonic() >= self._list_at:
             await self._list(self.started)
         with self.working():
-            tokens = await committer.backend.versions(list(self.tenants), self._whole)
+            tokens = await self._store.versions(list(self.tenants), self._whole)
             self._requests += len(tokens)
             pairs = zip(self.tenants.values(), tokens, strict=True)
             return [pair for pair in pairs if self._is_due(*pair, self.started)]
 
     async def _list(self, now: int) -> None:
         cpu = time.process_time()
-        for name in sorted(await self._loops.committer().backend.tenants(), key=to_bytes):
+        for name in sorted(await self._store.tenants(), key=to_bytes):
             self.add(name, self.listed)
         self.listed = now
         self._requests += 1
@@ -204,7 +200,7 @@ class Scanner:
         return token is None and tenant.failure is None
 
     async def _look(self, tenant: Scanned, token: Hashable) -> None:
-        finder, started, began = tenant.finder, self._loops.now(), time.monotonic()
+        finder, started, began = tenant.finder, self._store.now(), time.monotonic()
         changed, tenant.token, self._looked = token != tenant.token, token, True
         tenant.is_first = not tenant.seen
         try:
@@ -225,5 +221,5 @@ class Scanner:
             self._requests += max(finder.pages - 1, 0)
         unsure = changed and not tenant.is_first and not finder.gateway.remote
         tenant.look_at = time.monotonic() + _LAST_LOOK_SECONDS if unsure else math.inf
-        tenant.after, tenant.checked, tenant.seen = tenant.checked, started, self._loops.now()
+        tenant.after, tenant.checked, tenant.seen = tenant.checked, started, self._store.now()
         tenant.failure = None

@@ -72,11 +72,11 @@ class ChangeLog:
         return [event for event in reversed(self.events) if event.address == address]
 
     async def _follow(self) -> None:
-        only, loops = self.only, gateway_to_all(self._store).loops
+        only, store = self.only, gateway_to_all(self._store)
         tenants, prefixes = None, RECORDED
         if only is not None:
             tenants, prefixes = [only.tenant], (only.ref, JOURNAL_ENTRIES)
-        watched = watch_under(loops, tenants, prefixes, None, initial=False, every=self._every)
+        watched = watch_under(store, tenants, prefixes, None, initial=False, every=self._every)
         quiet_rounds = 0
         try:
             async with contextlib.aclosing(watched):

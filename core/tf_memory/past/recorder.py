@@ -243,7 +243,7 @@ class Recorder:
 
         known = await self._recording.read(coverage.last_checked)
         listed = await self._recording.read(partial(get, name="checked"))
-        scanner = Scanner(self._gateway.loops, None, RECORDED, every=self._every, prepare=prepare)
+        scanner = Scanner(self._gateway, None, RECORDED, every=self._every, prepare=prepare)
         scanner.listed = listed
         for name, checked_at in known.items():
             scanner.add(name, checked_at)

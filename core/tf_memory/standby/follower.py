@@ -8,7 +8,7 @@ from typing import Self
 
 from tf_memory.api.store import Store, gateway_to_all, require_tenant
 from tf_memory.api.watching import Troubles
-from tf_memory.engine.gateway import CHECK_LOCATION
+from tf_memory.engine.reader import CHECK_LOCATION
 from tf_memory.engine.scanner import BUSY_SHARE
 from tf_memory.model.arguments import checked
 from tf_memory.model.errors import (

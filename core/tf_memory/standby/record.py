@@ -80,7 +80,7 @@ class Term:
 
 class _FollowerGateway(Gateway):
     def __init__(self, target: Gateway, tenant: str, term: Term) -> None:
-        super().__init__(target.loops, tenant)
+        super().__init__(target, tenant)
         self.follower, self._term = term.record.follower, term
 
     async def commit_each(self, steps: Sequence[Operation[T]], *, wait: bool = True) -> list[T]:

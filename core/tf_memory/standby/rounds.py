@@ -55,9 +55,7 @@ class Session:
         self._source, self._target, self._accepted = source, target, accepted
         names = None if term.record.tenant is None else [term.record.tenant]
         every = _EVERY_SECONDS_METERED if source.metered else _EVERY_SECONDS
-        self.scanner = Scanner(
-            source.loops, names, mirror.FOLLOWED, every=every, prepare=self._prepare
-        )
+        self.scanner = Scanner(source, names, mirror.FOLLOWED, every=every, prepare=self._prepare)
         self.mirrors: dict[str, Mirror] = {}
         self.failures: dict[str, StoreError] = {}
         """Why each tenant that is behind is so."""

@@ -82,7 +82,7 @@ class BlockingGateway(Gateway):
     """
 
     def __init__(self, bridge: Bridge, gateway: Gateway) -> None:
-        super().__init__(gateway.loops, gateway.tenant, beside_host=gateway.beside_host)
+        super().__init__(gateway, gateway.tenant, beside_host=gateway.beside_host)
         self._bridge = bridge
         self._gateway = gateway
 

@@ -9,6 +9,7 @@ import tf_memory
 from tests.support import sql, write_lock
 from tf_memory import Event, Row, Trouble
 from tf_memory.api import watching
+from tf_memory.api.store import gateway_to_all
 from tf_memory.backends.sqlite.backend import SqliteBackend
 from tf_memory.engine import scanner
 from tf_memory.testing.changes import following
@@ -27,7 +28,9 @@ def memory(store):
 
 
 def rounds_of(store, pattern=None, **options):
-    return contextlib.aclosing(watching.watch(store._loops, None, ["sync"], pattern, **options))
+    return contextlib.aclosing(
+        watching.watch(gateway_to_all(store), None, ["sync"], pattern, **options)
+    )
 
 
 async def one_round(watched):

@@ -1,4 +1,4 @@
-"""The SQLite backend: finds a tenant's file, and waits its turn for the lock."""
+"""The SQLite backend: each call of `Backend`, on the file of its tenant."""
 
 from __future__ import annotations  # else each call evaluates those of its inner function
 
@@ -6,25 +6,15 @@ import asyncio
 import contextlib
 import copy
 import os
-import random
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import (
-    AsyncGenerator,
-    Awaitable,
-    Callable,
-    Hashable,
-    Iterable,
-    Iterator,
-    Sequence,
-)
+from collections.abc import AsyncGenerator, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
-from tf_memory import log
 from tf_memory.backends.forks import this_thread
 from tf_memory.backends.protocol import EVERY_SPACE, Commit, HostedBackend, Options
 from tf_memory.backends.sqlite import (
@@ -38,8 +28,9 @@ from tf_memory.backends.sqlite import (
     sweep,
 )
 from tf_memory.backends.sqlite.connection import EXACT_TEXT
-from tf_memory.backends.sqlite.faults import FAULTS, explain, replaced
+from tf_memory.backends.sqlite.faults import FAULTS, explained
 from tf_memory.backends.sqlite.file import TenantFile
+from tf_memory.backends.sqlite.folder_records import folder_encryption
 from tf_memory.backends.sqlite.layout import DEFAULT_TENANT, Layout
 from tf_memory.backends.sqlite.pool import FilePool
 from tf_memory.backends.sqlite.stamps import Stamps
@@ -53,20 +44,15 @@ from tf_memory.hosts import HOSTS, SEARCH_INDEXES
 from tf_memory.hosts.host import RunningHost
 from tf_memory.hosts.triggerfish_search import AS_THEY_ARE, Memories, SearchIndex, Unindexed
 from tf_memory.model.catalog import Catalog, Run
-from tf_memory.model.errors import BusyError
 from tf_memory.model.query import Count, Item, Page, Query, pages
 from tf_memory.model.rows import Ref, Row, Space
 from tf_memory.model.sealed import Encryption, given_key
 from tf_memory.model.standby import Standby, require_writer, unless_promoted
 from tf_memory.model.whole_words import Match, Word
 
-T = TypeVar("T")
-
 _SLICE_SECONDS = 0.002
 """Point reads run on the event loop for this long before they let other tasks run."""
 _ROWS_IN_PLACE = 16
-_RETRY_SECONDS = (0.0005, 0.006)
-_jitter = random.SystemRandom()  # forked workers must not all pause alike
 
 
 class SqliteBackend(HostedBackend):
@@ -78,7 +64,7 @@ class SqliteBackend(HostedBackend):
         self._options = options
         self._layout = Layout(location)
         self._stamps = Stamps(self._layout)
-        self._pool = FilePool(self._layout, options)
+        self._attach(FilePool(self._layout, options))
         self._standby_seen: tuple[Hashable, Standby | None] = None, None
         if not options.durable:
             # With no sync to share, small commits win: one runs while the last one's callers do.
@@ -86,22 +72,23 @@ class SqliteBackend(HostedBackend):
 
     def for_another_loop(self) -> Self:
         other = copy.copy(self)  # the same layout, even if the working directory has changed
-        other._pool = FilePool(self._layout, self._options, self._pool)  # noqa: SLF001
+        other._attach(FilePool(self._layout, self._options, self._pool))  # noqa: SLF001
         return other
 
     def leave_loop(self) -> bool:
         return self._pool.leave_loop()
 
     async def exists(self) -> bool:
-        if text := await self._on_disk(partial(encryption.read_folder, self._layout)):
+        if text := await self._files.on_disk(partial(folder_encryption, self._layout)):
             return bool(given_key(text, has_key=self._options.has_key))
-        return await self._on_disk(self._layout.holds_data) or bool(await self._standby.of_folder())
+        holds_data = await self._files.on_disk(self._layout.holds_data)
+        return holds_data or bool(await self._standby.of_folder())
 
     async def tenants(self) -> list[str]:
-        return await self._on_disk(self._layout.tenants)
+        return await self._files.on_disk(self._layout.tenants)
 
     async def has_tenant(self, tenant: str) -> bool:
-        return await self._on_disk(partial(self._layout.has_tenant, tenant))
+        return await self._files.on_disk(partial(self._layout.has_tenant, tenant))
 
     async def read(self, tenant: str, ref: Ref) -> Row | None:
         file = self._pool.open.get(tenant)
@@ -122,7 +109,7 @@ class SqliteBackend(HostedBackend):
                     file.cursor.execute("")  # or its last statement would keep a snapshot open
             finally:
                 file.point.text_factory = EXACT_TEXT
-        return await self._use(tenant, partial(_read_in_place, ref=ref), None)
+        return await self._files.use(tenant, partial(_read_in_place, ref=ref), None)
 
     async def read_together(self, tenant: str, refs: Sequence[Ref]) -> dict[Ref, Row | None]:
         async def read(file: TenantFile) -> dict[Ref, Row | None]:
@@ -131,22 +118,24 @@ class SqliteBackend(HostedBackend):
             with this_thread.no_fork:
                 return queries.read_together(file.point, refs)
 
-        return await self._use(tenant, read, dict.fromkeys(refs))
+        return await self._files.use(tenant, read, dict.fromkeys(refs))
 
     async def scan(self, tenant: str, query: Query) -> Page:
-        return await self._query(tenant, partial(queries.scan, query=query), Page([], False))
+        return await self._files.query(tenant, partial(queries.scan, query=query), Page([], False))
 
     def folds(self, query: Query) -> bool:
         return True
 
     async def count(self, tenant: str, query: Query, now: int) -> Count:
-        return await self._query(tenant, partial(queries.count, query=query, now=now), Count())
+        return await self._files.query(
+            tenant, partial(queries.count, query=query, now=now), Count()
+        )
 
     async def census(self, tenant: str, now: int) -> dict[str, Count]:
-        return await self._query(tenant, partial(queries.census, now=now), {})
+        return await self._files.query(tenant, partial(queries.census, now=now), {})
 
     async def workflows(self, tenant: str) -> list[str]:
-        return await self._query(tenant, queries.workflows, [])
+        return await self._files.query(tenant, queries.workflows, [])
 
     async def commit(
         self,
@@ -166,11 +155,11 @@ class SqliteBackend(HostedBackend):
             await file.commit(commit, beside_host, unindexed)
             return True
 
-        if await self._use(tenant, write, False, wait=commit.wait):
+        if await self._files.use(tenant, write, False, wait=commit.wait):
             return
         if commit.decide(dict.fromkeys(commit.refs)):  # only a real write creates a tenant
             require_writer(await self._standby.of_folder(), "")
-            await self._use(tenant, write, False, wait=commit.wait, create=True)
+            await self._files.use(tenant, write, False, wait=commit.wait, create=True)
 
     def commit_in_place(self, tenant: str, commit: Commit) -> bool:
         file = None if self._options.durable else self._pool.open.get(tenant)
@@ -195,12 +184,12 @@ class SqliteBackend(HostedBackend):
         async def begin(file: TenantFile) -> tuple[TenantFile, Worker]:
             return file, await file.start_reader(in_one_snapshot=True)
 
-        if (begun := await self._use(tenant, begin, None)) is None:
+        if (begun := await self._files.use(tenant, begin, None)) is None:
             return
         file, reader = begun
         try:
             for space in EVERY_SPACE:
-                with _explained(file.path), file.whole_reads():
+                with explained(file.path), file.whole_reads():
                     async for items in pages(
                         lambda q: reader.run(partial(queries.scan, query=q)),
                         Query(space, limit=1000),
@@ -210,15 +199,17 @@ class SqliteBackend(HostedBackend):
             await reader.close()
 
     async def compact(self, tenant: str, refs: Iterable[Ref] | None = None) -> list[str]:
-        return await compaction.compact(lambda work: self._use(tenant, work, []), refs)
+        return await compaction.compact(lambda work: self._files.use(tenant, work, []), refs)
 
     async def require_droppable(self, tenant: str) -> None:
-        await self._use(tenant, lambda f: f.query(partial(dropping.require_ours, f.path)), None)
+        await self._files.use(
+            tenant, lambda f: f.query(partial(dropping.require_ours, f.path)), None
+        )
 
     async def remove_tenant(self, tenant: str) -> None:
         await self.require_droppable(tenant)  # a host may have started on it meanwhile
         remove = partial(dropping.remove, self._layout, tenant)
-        with _explained(self._layout.root):
+        with explained(self._layout.root):
             removed = await asyncio.shield(self._pool.while_closed(tenant, remove))
         if not removed:
             await self.compact(tenant, ())
@@ -229,7 +220,10 @@ class SqliteBackend(HostedBackend):
             return of_folder
         version = await self.version(DEFAULT_TENANT)  # it may be a host's file, and asked often
         if version is None or version != self._standby_seen[0]:
-            self._standby_seen = version, await self._query(DEFAULT_TENANT, standby.read, None)
+            self._standby_seen = (
+                version,
+                await self._files.query(DEFAULT_TENANT, standby.read, None),
+            )
         return self._standby_seen[1]
 
     async def swap_standby(self, seen: Standby | None, new: Standby) -> bool:
@@ -250,20 +244,22 @@ class SqliteBackend(HostedBackend):
         return os.path.realpath(self._layout.root)
 
     async def leftovers(self, tenant: str) -> AsyncGenerator[list[tuple[Ref, Row]], None]:
-        async for page in other_tables.search_rows(partial(self._query, tenant)):
+        async for page in other_tables.search_rows(partial(self._files.query, tenant)):
             yield page
 
     async def other_tables(self, tenant: str, word: Word) -> dict[str, Counter[Match] | None]:
-        return await other_tables.matches(partial(self._query, tenant), word)
+        return await other_tables.matches(partial(self._files.query, tenant), word)
 
     async def origin(self, tenant: str) -> str:
-        return await self._on_disk(lambda: os.path.realpath(self._layout.locate(tenant) or ""))
+        return await self._files.on_disk(
+            lambda: os.path.realpath(self._layout.locate(tenant) or "")
+        )
 
     async def version(self, tenant: str) -> Hashable | None:
-        return await self._on_disk(partial(self._stamps.settled, tenant))
+        return await self._files.on_disk(partial(self._stamps.settled, tenant))
 
     async def versions(self, tenants: Sequence[str], whole: bool) -> list[Hashable | None]:
-        return await self._on_disk(partial(self._stamps.of_many, tenants))
+        return await self._files.on_disk(partial(self._stamps.of_many, tenants))
 
     async def sweep(
         self, tenant: str, prefixes: Sequence[Ref], memo: Any
@@ -273,7 +269,7 @@ class SqliteBackend(HostedBackend):
             possible = isinstance(memo, dict | None) and sweep.is_possible(db)
             return begun, begun.advance(db) if possible else None
 
-        if (first := await self._query(tenant, begin, None)) is None:
+        if (first := await self._files.query(tenant, begin, None)) is None:
             if memo:
                 raise missing_tenant()
             return
@@ -286,7 +282,7 @@ class SqliteBackend(HostedBackend):
         while delta.memo is None:
             yield delta
             # It cannot take a step twice, so a lock is not waited for.
-            delta = await self._use(
+            delta = await self._files.use(
                 tenant, lambda file: file.query(begun.advance), None, wait=False
             )
             if delta is None:
@@ -295,16 +291,16 @@ class SqliteBackend(HostedBackend):
 
     async def let_go(self, tenant: str) -> None:
         if (file := self._pool.open.get(tenant)) is not None and not file.users:
-            with _explained(file.path):
+            with explained(file.path):
                 await asyncio.shield(self._pool.while_closed(tenant, bool))
 
     async def incarnation(self, tenant: str) -> str | None:
         """A host that starts without its file makes a new one, at first with neither table."""
-        tables = await self._query(tenant, schema.table_names, set[str]())
+        tables = await self._files.query(tenant, schema.table_names, set[str]())
         if tables.isdisjoint(host.table for host in HOSTS.values()):
             return None
         file = self._pool.open.get(tenant)
-        return await self._on_disk(partial(_incarnation, file.path)) if file else None
+        return await self._files.on_disk(partial(_incarnation, file.path)) if file else None
 
     async def catalog(self, tenant: str, runs: bool) -> Catalog:
         async def describe(file: TenantFile) -> Catalog:
@@ -315,25 +311,25 @@ class SqliteBackend(HostedBackend):
 
             return await file.query(read)
 
-        return await self._use(tenant, describe, Catalog())
+        return await self._files.use(tenant, describe, Catalog())
 
     async def runs(self, tenant: str, workflow: str, before: int | None, limit: int) -> list[Run]:
         read = schema.designer_of(Space.WORKFLOWS).read_runs
-        return await self._query(tenant, lambda db: read(db, workflow, before, limit), [])
+        return await self._files.query(tenant, lambda db: read(db, workflow, before, limit), [])
 
     async def sole_tenant(self) -> str | None:
-        return None if await self._on_disk(self._layout.is_folder) else DEFAULT_TENANT
+        return None if await self._files.on_disk(self._layout.is_folder) else DEFAULT_TENANT
 
     async def identity(self, tenant: str) -> Hashable:
-        path = await self._on_disk(partial(self._layout.locate, tenant))
-        file = await self._on_disk(partial(stat_or_none, path)) if path else None
+        path = await self._files.on_disk(partial(self._layout.locate, tenant))
+        file = await self._files.on_disk(partial(stat_or_none, path)) if path else None
         return (file.st_dev, file.st_ino) if file else (self._layout.root, tenant)
 
     async def running_host(self, tenant: str) -> RunningHost | None:
-        return await self._use(tenant, lambda file: file.watch.running(), None)
+        return await self._files.use(tenant, lambda file: file.watch.running(), None)
 
     async def write_lock_keeper(self, tenant: str) -> RunningHost | None:
-        return await self._use(tenant, lambda file: file.watch.write_lock_keeper(), None)
+        return await self._files.use(tenant, lambda file: file.watch.write_lock_keeper(), None)
 
     def is_at_risk(self, tenant: str) -> bool:
         file = self._pool.open.get(tenant)
@@ -348,63 +344,16 @@ class SqliteBackend(HostedBackend):
         for kind in SEARCH_INDEXES:
             if mirrored := kind.among(refs):
                 look = partial(_unindexed, kind, mirrored, or_no_index)
-                found |= await self._query(tenant, look, found)
+                found |= await self._files.query(tenant, look, found)
         return found
 
     async def close(self) -> None:
         await self._pool.close()
 
-    @property
-    def _files(self) -> StoreFiles:
-        return StoreFiles(self._layout, self._use, self._on_disk)
-
-    @property
-    def _standby(self) -> StandbyFiles:
-        return StandbyFiles(*self._files)
-
-    async def _query(self, tenant: str, job: Callable[[sqlite3.Connection], T], empty: T) -> T:
-        return await self._use(tenant, lambda file: file.query(job), empty)
-
-    async def _use(
-        self,
-        tenant: str,
-        work: Callable[[TenantFile], Awaitable[T]],
-        if_missing: T,
-        *,
-        wait: bool = True,
-        create: bool = False,
-    ) -> T:
-        """Do the work on the tenant's file. While that is locked, retry up to the timeout."""
-        deadline = time.monotonic() + (self._options.timeout if wait else 0)
-        while True:
-            file = None
-            try:
-                try:
-                    file = await self._pool.lease(tenant, create=create)
-                    if file is None:
-                        return if_missing
-                    if file.is_settled:
-                        return await work(file)
-                    with file.whole_reads():
-                        return await work(file)
-                except FAULTS as error:
-                    if file is not None and not (file.is_settled or file.is_current()):
-                        raise replaced(file.path) from error
-                    raise explain(error, file.path if file else self._layout.root) from error
-                finally:
-                    if file is not None:
-                        if not file.is_settled:
-                            file.settle()
-                        self._pool.release(file)
-            except BusyError:
-                if time.monotonic() >= deadline:
-                    raise
-            log.retry("locked", tenant)
-            await asyncio.sleep(_jitter.uniform(*_RETRY_SECONDS))
-
-    async def _on_disk(self, look: Callable[[], T]) -> T:
-        with _explained(self._layout.root):
-            return await asyncio.to_thread(look)
+    def _attach(self, pool: FilePool) -> None:
+        self._pool = pool
+        self._files = StoreFiles(self._layout, pool, self._options.timeout)
+        self._standby = StandbyFiles(self._layout, pool, self._options.timeout)
 
 
 def _incarnation(path: Path) -> str | None:
@@ -431,11 +380,3 @@ def _unindexed(
     index = kind(db, queries.read_all(db, list(mirrored)), mirrored)
     wanted = index.exists or (or_no_index and schema.may_have_index(db, kind))
     return index.unindexed if wanted else set()
-
-
-@contextlib.contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except FAULTS as error:
-        raise explain(error, path) from error

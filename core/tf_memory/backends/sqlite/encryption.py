@@ -5,7 +5,6 @@ add nothing. A folder has a record too, which stands for the tenants that have n
 """
 
 import contextlib
-import os
 import sqlite3
 from functools import partial
 from pathlib import Path
@@ -15,8 +14,9 @@ from tf_memory.backends.forks import this_thread
 from tf_memory.backends.sqlite import faults, schema
 from tf_memory.backends.sqlite.cells import table_of
 from tf_memory.backends.sqlite.file import TenantFile
-from tf_memory.backends.sqlite.layout import DEFAULT_TENANT, HOST_NAMES, Layout
-from tf_memory.backends.sqlite.store_files import StoreFiles, folder_record
+from tf_memory.backends.sqlite.folder_records import folder_encryption, folder_record
+from tf_memory.backends.sqlite.layout import DEFAULT_TENANT, HOST_NAMES
+from tf_memory.backends.sqlite.store_files import StoreFiles
 from tf_memory.hosts import SEARCH_INDEXES
 from tf_memory.hosts.host import Host
 from tf_memory.model import sealed
@@ -40,26 +40,21 @@ async def read(files: StoreFiles, tenant: str, *, has_key: bool) -> Encryption |
 
     async def of_file(file: TenantFile) -> str | None:
         with this_thread.no_fork:
-            return _read(file.point)
+            return schema.encryption(file.point)
 
     if tenant:
         text = await files.use(tenant, of_file, None)
     elif not await files.folder():
         text = await files.use(DEFAULT_TENANT, of_file, None)
-        text = text or await files.on_disk(partial(read_folder, files.layout))
-    elif (text := await files.on_disk(partial(read_folder, files.layout))) is None:
+        text = text or await files.on_disk(partial(folder_encryption, files.layout))
+    elif (text := await files.on_disk(partial(folder_encryption, files.layout))) is None:
         # Its files may have been copied without it. The first that is in use then tells.
         for name in sorted(await files.on_disk(files.layout.tenants)):
             with contextlib.suppress(StorageError):
                 text = await files.use(name, of_file, None)
-                if text or await files.use(name, lambda file: file.query(schema.has_rows), False):
+                if bool(text) or await files.query(name, schema.has_rows, False):
                     break
     return sealed.given_key(text, has_key=has_key)
-
-
-def require_plain_folder(layout: Layout) -> None:
-    """For whoever has no key."""
-    sealed.given_key(read_folder(layout), has_key=False)
 
 
 async def swap(
@@ -71,8 +66,8 @@ async def swap(
         for name in await files.on_disk(files.layout.tenants) if seen is None else ():
             with contextlib.suppress(CorruptError):  # it is named when its turn comes
                 await files.use(name, _require_ours, None)
-        return bool(await files.on_disk(partial(_swap_in_folder, folder, seen, new)))
-    if not tenant and await files.on_disk(partial(read_folder, files.layout)):
+        return await files.on_disk(partial(_swap_in_folder, folder, seen, new))
+    if not tenant and await files.on_disk(lambda: bool(folder_encryption(files.layout))):
         raise InputError(f"{root} is one tenant of an encrypted store", f"Give {root.parent}.")
     if folder is None:
         _require_our_name(root)  # before it is created
@@ -87,15 +82,11 @@ async def swap(
             await file.writer.empty_wal()  # which has the data key as the old master key wrapped it
         return swapped
 
-    return bool(await files.use(tenant or DEFAULT_TENANT, work, False, create=seen is None))
-
-
-def _read(db: sqlite3.Connection) -> str | None:
-    return schema.notes(db, schema.table_names(db)).get("encryption")
+    return await files.use(tenant or DEFAULT_TENANT, work, False, create=seen is None)
 
 
 def _holds(db: sqlite3.Connection, seen: Encryption | None) -> bool:
-    return sealed.given_key(_read(db), has_key=True) == seen
+    return sealed.given_key(schema.encryption(db), has_key=True) == seen
 
 
 def _swap(seen: Encryption | None, new: Encryption | None, db: sqlite3.Connection) -> bool:
@@ -124,20 +115,12 @@ def _save(db: sqlite3.Connection, record: Encryption | None) -> None:
     db.executemany("INSERT INTO tfm_meta VALUES (?, ?)", notes.items())
 
 
-def read_folder(layout: Layout) -> str | None:
-    """The record of the store's folder, or of the folder that its single file is in."""
-    if not os.path.exists(path := layout.encryption_record()):
-        return None
-    with folder_record(path, "mode=rw") as db:  # a reader too must roll back after a crash
-        return _read(db)
-
-
 def _swap_in_folder(folder: Path, seen: Encryption | None, new: Encryption | None) -> bool:
     """With no record yet, what was seen is a file's, and whoever comes first wins."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
     with folder_record(path := folder / schema.ENCRYPTED_FOLDER, "mode=rwc") as db, db:
         db.execute("BEGIN IMMEDIATE")
-        if _read(db) is not None and not _holds(db, seen):
+        if schema.encryption(db) is not None and not _holds(db, seen):
             return False
         if new is None:
             path.unlink()

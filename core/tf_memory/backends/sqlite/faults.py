@@ -1,7 +1,9 @@
 """What SQLite's and the system's errors mean to a user."""
 
+import contextlib
 import errno
 import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
 
 from tf_memory.model.errors import BusyError, CorruptError, ReadOnlyError, StorageError, StoreError
@@ -62,6 +64,14 @@ def explain(error: sqlite3.Error | OSError, path: Path) -> StoreError:
         f"SQLite refused a statement on {path}: {error}",
         "Check that its kv and workflow_memory tables are those of Triggerfish and Medea.",
     )
+
+
+@contextlib.contextmanager
+def explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FAULTS as error:
+        raise explain(error, path) from error
 
 
 def replaced(path: Path) -> BusyError:

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from tf_memory.backends.protocol import Options
-from tf_memory.backends.sqlite import encryption
 from tf_memory.backends.sqlite.faults import FAULTS, explain, replaced
 from tf_memory.backends.sqlite.file import READERS, TenantFile
+from tf_memory.backends.sqlite.folder_records import folder_encryption
 from tf_memory.backends.sqlite.layout import Layout
 from tf_memory.model.errors import ClosedError
+from tf_memory.model.sealed import given_key
 
 if sys.platform != "win32":
     import resource
@@ -109,7 +110,7 @@ class FilePool:
     def _connect(self, tenant: str, create: bool) -> TenantFile | None:
         path = self._layout.create(tenant) if create else self._layout.locate(tenant)
         if not self._options.has_key:  # after the creation, so that `enable` has seen it or we that
-            encryption.require_plain_folder(self._layout)
+            given_key(folder_encryption(self._layout), has_key=False)  # refuses if there is one
         if path is None:
             return None
         before = _identity(path)

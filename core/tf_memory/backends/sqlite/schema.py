@@ -118,6 +118,11 @@ def create(db: sqlite3.Connection, scope: Scope) -> None:
             db.execute(statement)
 
 
+def encryption(db: sqlite3.Connection) -> str | None:
+    """The text of the file's record of encryption."""
+    return notes(db, table_names(db)).get("encryption")
+
+
 def create_notes(db: sqlite3.Connection) -> None:
     db.execute(_OWN_TABLE.format("tfm_meta"))
     db.execute("INSERT OR IGNORE INTO tfm_meta VALUES ('format', ?)", (str(FORMAT),))

@@ -13,7 +13,7 @@ from typing import Final
 from tf_memory.backends.protocol import Commit
 from tf_memory.backends.sqlite import schema, writes
 from tf_memory.backends.sqlite.cells import table_of
-from tf_memory.backends.sqlite.store_files import folder_record
+from tf_memory.backends.sqlite.folder_records import folder_record
 from tf_memory.hosts.triggerfish_search import Unindexed
 from tf_memory.model.rows import Space
 from tf_memory.model.standby import Standby, displaced, require_writer

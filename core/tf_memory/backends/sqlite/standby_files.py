@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 from tf_memory.backends.protocol import Commit
 from tf_memory.backends.sqlite import faults, schema, standby
@@ -13,25 +14,24 @@ from tf_memory.hosts.triggerfish_search import Unindexed
 from tf_memory.model.errors import CorruptError, InputError, StoreError
 from tf_memory.model.standby import Standby, displaced, require_writer, unless_promoted
 
+T = TypeVar("T")
+
 
 class StandbyFiles(StoreFiles):
     async def of_folder(self) -> Standby | None:
         """The record of the store's folder, or of the folder that its single file is in."""
         root, is_folder = self.layout.root, self.layout.is_folder
-        record: Standby | None = await self.on_disk(
-            lambda: standby.read_folder(root if is_folder() else root.parent)
-        )
-        return record
+        return await self.on_disk(lambda: standby.read_folder(root if is_folder() else root.parent))
 
     async def swap(self, seen: Standby | None, new: Standby) -> bool:
         if folder := await self.folder():
-            return bool(await self.on_disk(partial(standby.swap_in_folder, folder, seen, new)))
+            return await self.on_disk(partial(standby.swap_in_folder, folder, seen, new))
         if unless_promoted(await self.of_folder()):
             root = self.layout.root
             raise InputError(f"{root} is one tenant of a standby", f"Give {root.parent}.")
         job, anew = partial(standby.swap, seen, new), unless_promoted(seen) is None
         work = partial(_transact, job, refuse_host=anew)
-        return bool(await self.use(DEFAULT_TENANT, work, False, create=seen is None))
+        return await self.use(DEFAULT_TENANT, work, False, create=seen is None)
 
     async def enforce(self, record: Standby) -> None:
         job, failure = partial(standby.enforce, folder := await self.folder(), record), None
@@ -56,8 +56,8 @@ class StandbyFiles(StoreFiles):
 
 
 async def _transact(
-    job: Callable[[sqlite3.Connection], object], file: TenantFile, *, refuse_host: bool = True
-) -> object:
+    job: Callable[[sqlite3.Connection], T], file: TenantFile, *, refuse_host: bool = True
+) -> T:
     """No host's lock is ever taken for it."""
     if refuse_host and (host := await file.query(schema.host_of)):
         raise host.refusal_as_standby(str(file.path))

@@ -4,6 +4,7 @@ import asyncio
 
 import tf_memory
 from tf_memory import Ref, Space
+from tf_memory.api.store import gateway_to_all
 from tf_memory.engine.scanner import Scanner
 from tf_memory.past import Recorder
 
@@ -27,7 +28,7 @@ async def test_a_pass_lists_and_fetches_only_what_has_changed(
 
 async def test_it_rests_two_seconds_for_each_listing(store, memory, proxy, monkeypatch):
     await memory.set("a", 1)
-    scanner = Scanner(store._loops, None, [Ref(Space.WORKFLOWS, "")], every=0.1)
+    scanner = Scanner(gateway_to_all(store), None, [Ref(Space.WORKFLOWS, "")], every=0.1)
     for failures in ([None], []):
         proxy.tally()
         scanner.list_again()
