@@ -20,6 +20,7 @@ ALL = [
     "large_record",
     "transfer",
     "retention",
+    "encryption",
     "postgres",
 ]
 

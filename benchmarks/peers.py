@@ -52,8 +52,8 @@ def disk_cache(folder, durable):
 
 
 @contextlib.asynccontextmanager
-async def ours(folder, durable):
-    async with tf_memory.open(f"{folder}/state.db", durable=durable) as store:
+async def ours(folder, durable, **options):
+    async with tf_memory.open(f"{folder}/state.db", durable=durable, **options) as store:
         memory = store.tenant("default").workflow("w")
         yield Calls(memory.get_json, memory.set_json, memory.increment)
 

@@ -70,11 +70,11 @@ async def race(names, durable, rounds, seconds):
     return rates
 
 
-def ratios(rates):
+def ratios(rates, baseline=BASELINE):
     """The median, over the rounds, of each rate divided by the baseline's in the same round."""
     return {
         (name, *cell): statistics.median(
-            a / b for a, b in zip(own, rates[BASELINE, *cell], strict=True)
+            a / b for a, b in zip(own, rates[baseline, *cell], strict=True)
         )
         for (name, *cell), own in rates.items()
     }
