@@ -135,10 +135,9 @@ class EncryptedBackend(Backend):
         seal = self._seals.get(tenant) or await self._seal(tenant)
         if (row := await self._inner.read(tenant, ref)) is None:
             return None
-        try:
-            return seal.open(ref, row)
-        except _Outdated:
-            return (await self._load(tenant)).judge(ref, row, seal)
+        if (cipher := seal.cipher) and (value := cipher.open(ref, row[0])) is not None:
+            return _new(Row, (value, row[1], row[2]))  # as `_opened`, at half its cost
+        return (await self._opened(tenant, seal, [(ref, row)]))[0]
 
     def read_from_thread(self, tenant: str, ref: Ref) -> Row | Literal[False] | None:
         if (seal := self._seals.get(tenant)) is None:
@@ -340,12 +339,12 @@ def _sealed(commit: Commit, seal: _Seal, is_fresh: bool) -> Commit:
         writes, cipher = commit.decide(rows), seal.cipher
         if cipher is None or not seal.seals:
             return writes
-        return {
-            ref: row and _new(Row, (cipher.seal(ref, row[0]), row[1], row[2]))
-            for ref, row in writes.items()
-        }
+        sealed: dict[Ref, Row | None] = {}
+        for ref, row in writes.items():
+            sealed[ref] = row and _new(Row, (cipher.seal(ref, row[0]), row[1], row[2]))
+        return sealed
 
-    return commit._replace(decide=decide, sealing=seal.sealing)
+    return Commit(commit.refs, decide, commit.prefixes, commit.wait, commit.follower, seal.sealing)
 
 
 def _without_value(item: Item) -> Item:

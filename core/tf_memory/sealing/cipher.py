@@ -6,7 +6,7 @@ plain GCM allows with random nonces; GCM-SIV survives even a repeated one.
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Final, Self
 
@@ -37,7 +37,9 @@ class Cipher:
 
     def __init__(self, secret: bytes, purpose: str) -> None:
         info = to_bytes(f"tf-memory {purpose}")
-        self._aead = AESGCMSIV(HKDF(SHA256(), KEY_BYTES, None, info).derive(secret))
+        aead = AESGCMSIV(HKDF(SHA256(), KEY_BYTES, None, info).derive(secret))
+        self._encrypt = aead.encrypt
+        self._decrypt: Callable[..., bytes] = aead.decrypt
 
     def seal(self, ref: Ref, value: Cell) -> bytes:
         """The type is sealed too, which also spares OpenSSL an empty text: it refuses one."""
@@ -47,26 +49,24 @@ class Cipher:
         else:
             header, plain = _SEALED_BLOB, _BLOB + value
         nonce, place = os.urandom(_NONCE_BYTES), key.encode("utf-8", "surrogateescape")
-        return header + nonce + self._aead.encrypt(nonce, plain, _start_of(scope) + place)
+        return header + nonce + self._encrypt(nonce, plain, _start_of(scope) + place)
 
     def digest(self, ref: Ref, text: str) -> bytes:
         """Alike for the same text in the same place: the tag, which GCM-SIV derives from both."""
         place = _start_of(ref.scope) + to_bytes(ref.key)
-        return self._aead.encrypt(bytes(_NONCE_BYTES), b"d" + to_bytes(text), place)[-_TAG_BYTES:]
+        return self._encrypt(bytes(_NONCE_BYTES), b"d" + to_bytes(text), place)[-_TAG_BYTES:]
 
     def open(self, ref: Ref, stored: Cell) -> Cell | None:
         """None unless this key sealed these very bytes for this place."""
-        if not isinstance(stored, bytes):
-            return None
         scope, key = ref
         place = _start_of(scope) + key.encode("utf-8", "surrogateescape")
         try:
-            plain = self._aead.decrypt(stored[HEADER:_BODY], stored[_BODY:], place)
-        except (InvalidTag, ValueError):  # the latter for one that was cut short
+            plain = self._decrypt(stored[HEADER:_BODY], stored[_BODY:], place)
+        except (InvalidTag, TypeError, ValueError):  # it may also be text, or cut short
             return None
-        if (header := stored[:HEADER]) != MAGIC + plain[:1]:
-            return None
-        return plain[1:].decode("utf-8", "surrogateescape") if header == _SEALED_TEXT else plain[1:]
+        if plain[0] == _TEXT[0] and stored[:HEADER] == _SEALED_TEXT:
+            return plain[1:].decode("utf-8", "surrogateescape")
+        return plain[1:] if stored[:HEADER] == MAGIC + plain[:1] else None
 
 
 class DataKey:

@@ -25,12 +25,13 @@ from tf_memory.model.rows import Space
 from tf_memory.model.sealed import Encryption
 
 _TRIGGERS: Final = {
-    f"tfm_sealed_{table}_{event.split()[0].lower()}": f"BEFORE {event} ON {table}"
+    f"tfm_sealed_{table}_{event.split()[0].lower()}": f"AFTER {event} ON {table}"
     for table in map(table_of, Space)
     for event in ("INSERT", "UPDATE OF value")
 }
+# An upsert fires one AFTER trigger but two BEFORE ones, and a range is quicker than substr().
 _REFUSE = f"""
-    WHEN substr(NEW.value, 1, {len(sealed.MAGIC)}) IS NOT x'{sealed.MAGIC.hex()}'
+    WHEN NEW.value NOT BETWEEN x'{sealed.MAGIC.hex()}' AND x'{sealed.MAGIC.hex()}ff'
     BEGIN SELECT RAISE(ABORT, '{sealed.NO_KEY}'); END"""
 _KEEP = "Its backups, recordings and standbys can be encrypted."
 

@@ -23,6 +23,7 @@ from tf_memory.hosts.triggerfish_search import AS_THEY_ARE, Unindexed
 from tf_memory.model.limits import MAX_VALUE_BYTES
 from tf_memory.model.query import PREFIX_ROWS, Query
 from tf_memory.model.rows import Ref, Row, Rows, Space
+from tf_memory.model.sealed import is_sealed
 
 # An expiry that is kept stays in the very form that its writer gave it.
 _PUT_MEMORY = Statement(f"""
@@ -119,7 +120,7 @@ def write(db: sqlite3.Connection, writes: Rows, check: Callable[[], None] | None
         value, updated_at, expires_at = row
         is_plain = key.isascii() and (value.isascii() or isinstance(value, bytes))
         if not isinstance(scope, str):
-            if type(value) is bytes and len(value) > MAX_VALUE_BYTES and scope is Space.JOURNAL:
+            if scope is Space.JOURNAL and type(value) is bytes and _can_stream(value):
                 statements[_RESERVE].append((*bind_key(key), len(value)))
                 streamed[key] = value
             elif is_plain:
@@ -130,7 +131,8 @@ def write(db: sqlite3.Connection, writes: Rows, check: Callable[[], None] | None
             cells = bind_key(scope) + bind_key(key) + bind_value(value)
             statements[_PUT_MEMORY.exact].append((*cells, updated_at, expires_at))
         elif expires_at is None:
-            statements[_PUT_LASTING].append((scope, key, value, updated_at))
+            bound = value if isinstance(value, str) else bytearray(value)  # bytes bind slowly
+            statements[_PUT_LASTING].append((scope, key, bound, updated_at))
         else:
             statements[_PUT_MEMORY.plain].append((scope, key, value, updated_at, expires_at))
     for sql, arguments in statements.items():
@@ -143,6 +145,11 @@ def write(db: sqlite3.Connection, writes: Rows, check: Callable[[], None] | None
             db.executemany(sql, arguments)
     for key, data in streamed.items():
         _stream(db, key, data)
+
+
+def _can_stream(data: bytes) -> bool:
+    """An encrypted file would refuse the blank that reserves the room."""
+    return len(data) > MAX_VALUE_BYTES and not is_sealed(data)
 
 
 def _stream(db: sqlite3.Connection, key: str, data: bytes) -> None:
