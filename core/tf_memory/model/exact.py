@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from tf_memory.model.rows import Cell, is_unicode, to_bytes, to_text
+from tf_memory.model.sealed import is_sealed
 
 _LONGEST_TEXT = 4_000_000
 
@@ -18,8 +19,13 @@ def cell_fields(name: str, cell: Cell | None) -> dict[str, Any]:
     return {
         name: None,
         f"{name}_base64": base64.b64encode(to_bytes(cell)).decode(),
-        f"{name}_type": "blob" if isinstance(cell, bytes) else "text",
+        f"{name}_type": _kind(cell),
     }
+
+
+def _kind(cell: Cell) -> str:
+    """Release 0.1.0 refuses `sealed`, where it would import a `blob` as if that were the value."""
+    return "text" if isinstance(cell, str) else "sealed" if is_sealed(cell) else "blob"
 
 
 def dump_exactly(document: dict[str, Any]) -> Cell:
@@ -51,4 +57,4 @@ def read_cell(name: str, document: Mapping[str, Any]) -> Any:
     if (encoded := document.get(f"{name}_base64")) is None:
         return None
     data = base64.b64decode(encoded, validate=True)
-    return data if document.get(f"{name}_type") == "blob" else to_text(data)
+    return data if document.get(f"{name}_type") in ("blob", "sealed") else to_text(data)

@@ -224,7 +224,8 @@ def _encoded_cell(fields: dict[str, Any], name: str) -> Cell:
     if fields.get(name) is not None:
         raise InputError(f'Both "{name}" and "{name}_base64" are given', "Remove one of them.")
     kinds = ("text", "blob") if name == "value" else ("text",)
-    if fields.get(f"{name}_type", "text") not in kinds:
+    kind = fields.get(f"{name}_type", "text")
+    if kind not in kinds and (name, kind) != ("value", "sealed"):
         raise InputError(f'"{name}_type" is not {" or ".join(kinds)}', "Correct it.")
     try:
         cell: Cell = read_cell(name, fields)

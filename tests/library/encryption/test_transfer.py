@@ -77,6 +77,7 @@ async def test_a_value_that_was_moved_within_a_backup_restores_nothing(source, s
 
 
 async def test_the_lines_of_an_encrypted_backup_are_not_imported(source, saved):
+    assert '"value_type":"blob"' not in (saved / "0001-default.jsonl").read_text()  # for 0.1.0
     with pytest.raises(InputError, match="encrypted"):
         await transfer.plan_import(source, saved / "0001-default.jsonl")
 
