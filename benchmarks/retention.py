@@ -5,9 +5,9 @@ python -m benchmarks.retention [RECORDS]
 
 import asyncio
 import contextlib
+import gc
 import hashlib
 import json
-import multiprocessing
 import random
 import sqlite3
 import statistics
@@ -15,13 +15,15 @@ import sys
 import tempfile
 import time
 import uuid
-from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from timeit import timeit
 from unittest import mock
 
 import tf_memory
-from benchmarks.support import peak_mib, print_table
+from benchmarks import bare
+from benchmarks.support import in_own_process, peak_mib, print_table
 from tf_memory import Address, Operator, Space, View, retention
 from tf_memory.backends.sqlite import writes
 from tf_memory.model.times import DAY, system_clock, to_iso
@@ -95,7 +97,16 @@ async def timed(work):
     return time.perf_counter() - start, result
 
 
+def bare_times(folder, keys):
+    """To read and to write as many keys as there are records."""
+    bare.fill(source := folder / "bare.db", keys)
+    lines = source.with_suffix(".jsonl")
+    jobs = partial(bare.read, source, lines), partial(bare.write, lines, folder / "written.db")
+    return [timeit(job, number=1, setup=gc.enable) for job in jobs]
+
+
 async def scale(path, records):
+    read, write = in_own_process(bare_times, path.parent, records)
     async with tf_memory.open(path) as store:
         tenant, slowest = store.tenant("default"), 0
         for namespace in POLICY.namespaces:
@@ -105,7 +116,8 @@ async def scale(path, records):
         planning, plan = await timed(retention.plan_purge(tenant, POLICY))
         purging, report = await timed(retention.purge(Operator(store), plan))
         assert (report.applied, report.failures) == (len(plan), [])
-    seconds = (f"{spent:.1f} s" for spent in (surveying, planning, purging))
+    seconds = [f"{spent:.1f} s, {spent / read:.1f} × bare read" for spent in (surveying, planning)]
+    seconds.append(f"{purging:.1f} s, {purging / write:.1f} × bare write")
     figures = f"{slowest * 1000:.0f} ms", *seconds, f"{peak_mib():.0f} MiB"
     return [(f"{records:,}", f"{len(plan):,}", *figures)]
 
@@ -156,10 +168,9 @@ def run(measure, path, records):
 
 def on_a_new_file(measure, records):
     """In a process of its own, whose peak memory is then that of the work."""
-    context = multiprocessing.get_context("spawn")
-    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, context) as process:
+    with tempfile.TemporaryDirectory() as folder:
         build(path := Path(folder, "triggerfish.db"), records)
-        return process.submit(run, measure, path, records).result()
+        return in_own_process(run, measure, path, records)
 
 
 def main(records=1_000_000):

@@ -11,7 +11,7 @@ from tf_memory.backends import forks
 from tf_memory.backends.forks import this_thread
 from tf_memory.backends.protocol import EVERY_SPACE
 from tf_memory.model.errors import StorageError, UnsupportedError
-from tf_memory.model.rows import Ref, Scope, to_bytes, to_text
+from tf_memory.model.rows import Ref, Scope, new_tuple, to_bytes, to_text
 from tf_memory.sealing.temporary import pack, unpack
 
 Fields: TypeAlias = tuple[Any, ...]
@@ -59,7 +59,10 @@ class Scratch:
             self.failed = True
             raise _explain(error) from error
 
-    def select(self, sql: str, arguments: tuple[Any, ...]) -> Generator[Any, None, None]:
+    def select(
+        self, sql: str, arguments: tuple[Any, ...], at_once: int = 1
+    ) -> Generator[Any, None, None]:
+        """It fetches rows `at_once`, which is quicker where they are known to be small."""
         cursor = None
         try:
             with this_thread.no_fork:
@@ -67,9 +70,9 @@ class Scratch:
             while True:
                 with this_thread.no_fork:
                     self._own_db()
-                    if (row := cursor.fetchone()) is None:
+                    if not (rows := cursor.fetchmany(at_once)):
                         return
-                yield row
+                yield from rows
         except sqlite3.Error as error:
             self.failed = True
             raise _explain(error) from error
@@ -138,6 +141,10 @@ class KeyList:
     def extend(self, rows: Iterable[tuple[Ref, Fields]]) -> None:
         self._add((*self._place(ref), None, 0, pack(fields)) for ref, fields in rows)
 
+    def extend_groups(self, rows: Iterable[tuple[Ref, Fields, str | None, int]]) -> None:
+        """Each row has the arguments of `add`."""
+        self._add([(self.number, *place_of(r), group, rank, pack(f)) for r, f, group, rank in rows])
+
     def get(self, ref: Ref) -> Fields | None:
         found = list(self._scratch.select(f"SELECT fields FROM rows WHERE {_AT}", self._place(ref)))
         return unpack(found[0][0]) if found else None
@@ -166,7 +173,9 @@ class KeyList:
             f"AND grp IS NULL {_IN_KEY_ORDER}",
             "AND grp IS NOT NULL ORDER BY grp, rank DESC, rowid",
         ):
-            yield from ((ref, fields) for ref, fields, _ in self._select(None, None, end))
+            sql = f"SELECT space, workflow, key, fields FROM rows WHERE list = ? {end}"
+            for space, workflow, key, fields in self._scratch.select(sql, (self.number,), 100):
+                yield ref_at(space, workflow, key), unpack(fields)
 
     def workflows(self) -> list[str]:
         sql = "SELECT DISTINCT workflow FROM rows WHERE list = ? AND space = 0"
@@ -233,7 +242,8 @@ def place_of(ref: Ref) -> tuple[int, bytes, bytes]:
 
 
 def ref_at(space: int, workflow: bytes, key: bytes) -> Ref:
-    return Ref(EVERY_SPACE[space] if space else to_text(workflow), to_text(key))
+    ref: Ref = new_tuple(Ref, (EVERY_SPACE[space] if space else to_text(workflow), to_text(key)))
+    return ref
 
 
 def _explain(error: sqlite3.Error) -> StorageError:

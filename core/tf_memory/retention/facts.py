@@ -8,14 +8,15 @@ from typing import Any, TypeVar
 
 from tf_memory.engine.gateway import Gateway
 from tf_memory.model.query import PREFIX_ROWS, Item, Page, Query
-from tf_memory.model.rows import Cell, Ref, Row, Rows, Space
+from tf_memory.model.rows import Cell, Ref, Row, Rows, Space, new_tuple
 from tf_memory.retention.policy import Policy
-from tf_memory.retention.rules import Facts
+from tf_memory.retention.rules import Facts, Judged, Rule
 from tf_memory.retention.status import Verdict
 from tf_memory.retention.timestamps import Doubt
 
 T = TypeVar("T")
 
+_RECORDS = Space.RECORDS
 _FIRST_PAGE = 20
 """The last few records under a prefix usually settle the question."""
 
@@ -37,6 +38,10 @@ class StoredFacts(Facts):
         return await self._gateway.scan(
             Query(Space.RECORDS, prefix, reverse=True, after=after, limit=limit, preview=preview)
         )
+
+    async def judge_each(self, items: list[Item], rule: Rule | None = None) -> list[Judged]:
+        found = await self._gateway.each(lambda i: self.judge(i.ref.key, i.row.value, rule), items)
+        return list(zip(items, found, strict=True))
 
     async def once(self, question: str, answer: Callable[[], Awaitable[T]]) -> T:
         async with self._answering:
@@ -61,14 +66,14 @@ class CommitFacts(Facts):
         found = [(ref, self._rows[ref]) for ref in reversed(self.under(prefix))]
         if len(found) >= PREFIX_ROWS and prefix in self._scanned:
             raise Doubt("it depends on more records than a commit reads")
-        return Page([Item(ref, row, 0) for ref, row in found if row is not None], False)
+        return Page([new_tuple(Item, (*each, 0)) for each in found if each[1] is not None], False)
 
     def under(self, prefix: str) -> list[Ref]:
         """The keys with this prefix that were read, absent ones included."""
         start = end = bisect_left(self._keys, prefix)
         while end < len(self._keys) and self._keys[end].startswith(prefix):
             end += 1
-        return [Ref(Space.RECORDS, key) for key in self._keys[start:end]]
+        return [new_tuple(Ref, (_RECORDS, key)) for key in self._keys[start:end]]
 
     def judge_at_once(self, key: str, value: Cell) -> Verdict:
         judging: Coroutine[Any, Any, Verdict] = self.judge(key, value)
@@ -81,4 +86,4 @@ class CommitFacts(Facts):
 
     @cached_property
     def _keys(self) -> list[str]:
-        return sorted(ref.key for ref in self._rows if ref.scope is Space.RECORDS)
+        return sorted([key for scope, key in self._rows if scope is _RECORDS])

@@ -12,10 +12,12 @@ from tf_memory.cautions import cautions
 from tf_memory.engine.batches import BATCH_ROWS, chunks
 from tf_memory.engine.scratch import Fields, KeyList, Scratch
 from tf_memory.model.arguments import checked
-from tf_memory.model.rows import Ref, Row, Space
+from tf_memory.model.rows import Ref, Row, Space, new_tuple
 from tf_memory.retention.policy import Policy
-from tf_memory.retention.status import UNLINKED, Links, RetentionState, Status
+from tf_memory.retention.status import Links, RetentionState, Status
 from tf_memory.retention.surveying import Instant, Survey, Surveyor, resolve_instant
+
+_DUE = RetentionState.DUE
 
 
 class Planned(NamedTuple):
@@ -91,16 +93,12 @@ async def plan_purge(
     surveyor = Surveyor(tenant, policy, await resolve_instant(tenant, as_of))
     due = Scratch().new_list()
     async for page in surveyor.walk(progress):
-        for (ref, row, size), verdict in page:
-            if verdict.state is RetentionState.DUE:
-                links = verdict.links
-                fields = (
-                    row.fingerprint(),
-                    size,
-                    verdict[1:-1],
-                    () if links == UNLINKED else (*links,),
-                )
-                due.add(ref, fields, links.group or None, links.rank)
+        due.extend_groups(
+            (ref, (row.fingerprint(), size, found[1:-1], links[:]), links.group or None, links.rank)
+            for (ref, row, size), found in page
+            if found.state is _DUE
+            for links in [found.links]
+        )
     return PurgePlan(tenant, policy, surveyor.survey(), due)
 
 
@@ -121,4 +119,5 @@ def _heads_apart(rows: Iterator[Planned]) -> tuple[list[Planned], Iterator[Plann
 
 def _planned(rows: Iterable[tuple[Ref, Fields]]) -> Iterator[Planned]:
     for ref, (fingerprint, size, status, links) in rows:
-        yield Planned(ref, fingerprint, size, Status(RetentionState.DUE, *status), Links(*links))
+        status, links = new_tuple(Status, (_DUE, *status)), new_tuple(Links, links)
+        yield new_tuple(Planned, (ref, fingerprint, size, status, links))

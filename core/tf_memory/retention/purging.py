@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 
 from tf_memory.admin.bulk import Bulk, BulkChange, Progress, Report
@@ -60,7 +61,7 @@ class _Purge:
         self._plan = plan
         self._as_of = to_ms(plan.as_of)
         self._change = change
-        self._batches = Batcher(self._remove, gateway.batch_rows)
+        self._batches = Batcher(self._remove, partial(gateway.batch_rows, len(plan)))
         self._net = SafetyNet(gateway, plan.policy, self._as_of)
 
     async def run(self) -> None:

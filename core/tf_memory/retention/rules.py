@@ -5,7 +5,7 @@ import heapq
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property, partial
@@ -15,7 +15,7 @@ from tf_memory.api.browsing import namespace_of
 from tf_memory.model.arguments import checked
 from tf_memory.model.errors import InputError, quoted
 from tf_memory.model.query import Item, Page
-from tf_memory.model.rows import Cell, Row, is_unicode
+from tf_memory.model.rows import Cell, Row, is_unicode, new_tuple
 from tf_memory.model.times import DAY, HOUR, MINUTE, SECOND, YEAR
 from tf_memory.retention import timestamps
 from tf_memory.retention.status import UNLINKED, Links, RetentionState, Verdict
@@ -25,6 +25,10 @@ T = TypeVar("T")
 
 MOST_VERSIONS = 1000
 
+Judged: TypeAlias = tuple[Item, Verdict]
+
+_DUE, _KEPT = RetentionState.DUE, RetentionState.KEPT  # an enum's members are slow to look up
+_NOTES_HELD = 150_000
 _ANSWERS_HELD = 256
 _FIELD = re.compile(r"[^.\[\]\s]{1,100}(?:\[\])?(?:\.[^.\[\]\s]{1,100}(?:\[\])?){0,9}")
 _VERSIONED = re.compile(r"(.*[-:._@/]v)([0-9]{1,30})", re.DOTALL)
@@ -61,7 +65,7 @@ class Facts(ABC):
         self.depth = math.inf
         """How far back to read a conversation that stays due. Only for display may it be finite."""
         self.notes: dict[Any, Any] = {}
-        """For a rule to remember small findings in. It keeps their number bounded."""
+        """Small findings that spare a rule a look. Any may be missing."""
         self._answers: dict[str, Any] = {}
 
     @abstractmethod
@@ -80,10 +84,16 @@ class Facts(ABC):
         found: T = self._answers[question]
         return found
 
-    async def judge(self, key: str, value: Cell) -> Verdict:
-        rule = self.rule(namespace_of(key))
+    def note(self, subject: object, finding: object) -> None:
+        if len(self.notes) < _NOTES_HELD:
+            self.notes[subject] = finding
+
+    async def judge(self, key: str, value: Cell, rule: "Rule | None" = None) -> Verdict:
+        """`rule` is that of the key's namespace, if the caller has it."""
+        rule = rule or self.rule(namespace_of(key))
         try:
-            if rule.needs_value and not (is_unicode(value) and is_unicode(key)):
+            is_plain = type(value) is str and value.isascii() and key.isascii()
+            if not is_plain and rule.needs_value and not (is_unicode(value) and is_unicode(key)):
                 raise Doubt("it is not UTF-8 text")
             return await rule.judge(key, value, self)
         except Doubt as doubt:
@@ -101,6 +111,9 @@ class Rule(ABC):
     @abstractmethod
     async def judge(self, key: str, value: Cell, facts: Facts) -> Verdict:
         """Raises Doubt if it cannot tell. It may await nothing but `facts`."""
+
+    def passed(self, judged: Sequence[Judged], facts: Facts) -> None:  # noqa: B027
+        """A walk judged these neighbours by it. It may note what other rules will ask of them."""
 
     def changed(self, setting: "Setting") -> "Rule":
         """This rule under a setting. What protects a record in it stays."""
@@ -251,9 +264,10 @@ class Age(Rule):
         return dated
 
     def counted_from(self, dated: Dated, as_of: int, links: Links = UNLINKED) -> Verdict:
-        due = dated.ms + self.keep
-        state = RetentionState.DUE if as_of > due else RetentionState.KEPT
-        return Verdict(state, self.text, dated.field, dated.ms, due, links)
+        ms, field = dated
+        state = _DUE if as_of > (due := ms + self.keep) else _KEPT
+        verdict: Verdict = new_tuple(Verdict, (state, self.text, field, ms, due, links))
+        return verdict
 
     @cached_property
     def _paths(self) -> list[tuple[str, Path]]:

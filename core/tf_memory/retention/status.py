@@ -25,7 +25,7 @@ class Links(NamedTuple):
     rank: int = 0
     """Lower ranks go first. Any rank above 0 is a head: if it has to stay, so does its group."""
     reads: tuple[str, ...] = ()
-    """The other keys that its status depends on."""
+    """The other keys that its status depends on. If that is only `group`, it is that key's."""
     scans: tuple[str, ...] = ()
     """The key prefixes that its status depends on."""
     outlasts: str = ""

@@ -1,8 +1,9 @@
 """The status of records: for a page, as a stream, and added up by namespace."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import groupby
 from typing import Final, TypeAlias
 
 from tf_memory.admin.bulk import Meter, Progress
@@ -14,7 +15,9 @@ from tf_memory.model.rows import Row, Space, size_of
 from tf_memory.model.times import DAY, check_milliseconds, optional_datetime, to_datetime, to_ms
 from tf_memory.retention.facts import StoredFacts
 from tf_memory.retention.policy import Policy
+from tf_memory.retention.rules import Judged, Rule
 from tf_memory.retention.status import RetentionState, Status, Verdict
+from tf_memory.retention.triggerfish import FOLLOWERS
 
 WEEKS: Final = 13
 """How far ahead a survey looks."""
@@ -23,6 +26,7 @@ Instant: TypeAlias = datetime | int | None
 """An aware datetime, epoch milliseconds, or None for now."""
 
 _NAMESPACES_NAMED = 200
+_ROWS_PER_PAGE = 1000
 _DEPTH_FOR_A_PAGE = 10_000
 
 
@@ -94,31 +98,36 @@ class Surveyor:
         self._tallies: dict[str | None, NamespaceTally] = {}
         self._expired = NamespaceTally(None, "")
 
-    async def walk(self, progress: Progress | None) -> AsyncIterator[list[tuple[Item, Verdict]]]:
-        """Every record, then every expired workflow key."""
+    async def walk(self, progress: Progress | None) -> AsyncIterator[list[Judged]]:
+        """Every record, the `FOLLOWERS` last, then every expired workflow key."""
         gateway = gateway_of(self._tenant)
         await gateway.require_store()
-        queries = (Query(Space.RECORDS), Query(Space.WORKFLOWS, expired_by=self.as_of))
+        expired = Query(Space.WORKFLOWS, expired_by=self.as_of)
         total = 0
         if progress is not None:
-            total = sum([(await gateway.count(query)).total for query in queries])
+            total = sum([(await gateway.count(q)).total for q in (Query(Space.RECORDS), expired)])
         meter = Meter(progress, total)
-        for query in queries:
-            async for page in _judged(self._tenant, query, self._policy, self.as_of):
-                for item, status in page:
-                    _add(self._tally(item), status, size_of(item.ref.key) + item.size, self.as_of)
-                yield page
-                meter.advance(len(page))
+        facts = StoredFacts(gateway, self._policy, self.as_of)
+        for prefix in ("", *FOLLOWERS):
+            async for items in gateway.pages(Query(Space.RECORDS, prefix, limit=_ROWS_PER_PAGE)):
+                now = items if prefix else [i for i in items if not i.ref.key.startswith(FOLLOWERS)]
+                for namespace, rule, run in _by_namespace(now, self._policy):
+                    rule.passed(judged := await facts.judge_each(run, rule), facts)
+                    _add(self._tally(namespace), judged, self.as_of)
+                    yield judged
+                meter.advance(len(now))
+        async for items in gateway.pages(expired):
+            judged = [(item, _by_ttl(item.row, self.as_of)) for item in items]
+            _add(self._expired, judged, self.as_of)
+            yield judged
+            meter.advance(len(items))
 
     def survey(self) -> Survey:
         tallies = sorted(self._tallies.values(), key=lambda t: (t.namespace is None, t.namespace))
         expired, as_of = self._expired, to_datetime(self.as_of)
         return Survey(self._tenant.name, as_of, tuple(tallies), expired.due, expired.due_bytes)
 
-    def _tally(self, item: Item) -> NamespaceTally:
-        if item.ref.scope is not Space.RECORDS:
-            return self._expired
-        name = namespace_of(item.ref.key)
+    def _tally(self, name: str | None) -> NamespaceTally:
         if name not in self._tallies:
             if len(self._tallies) >= _NAMESPACES_NAMED and name not in self._ruled:
                 name = None
@@ -170,41 +179,47 @@ async def records(
 ) -> AsyncIterator[tuple[Entry, Status]]:
     """The records of a namespace, or all, in key order; with `state`, only those in it."""
     query = Query(Space.RECORDS, "" if namespace is None else f"{namespace}:")
-    async for page in _judged(tenant, query, policy, await resolve_instant(tenant, as_of)):
-        for item, status in page:
+    facts = StoredFacts(gateway_of(tenant), policy, await resolve_instant(tenant, as_of))
+    async for items in gateway_of(tenant).pages(query):
+        for item, status in await facts.judge_each(items):
             if state is None or status.state == state:
                 yield Entry(tenant.name, *item), status.status
 
 
-def _add(tally: NamespaceTally, status: Verdict, size: int, as_of: int) -> None:
-    tally.bytes += size
-    if status.state is RetentionState.DUE:
-        tally.due += 1
-        tally.due_bytes += size
-    elif status.state is RetentionState.UNKNOWN:
-        tally.unknown += 1
-    elif status.state is RetentionState.PERMANENT:
-        tally.permanent += 1
-    else:
-        tally.kept += 1
-        if (due := status.due_ms) is not None:
-            if tally.next_due_ms is None or due < tally.next_due_ms:
-                tally.next_due_ms = due
-            if (week := (due - as_of) // (7 * DAY)) < WEEKS:
-                tally.weeks[week] += 1
+def _by_namespace(
+    items: list[Item], policy: Policy
+) -> Iterator[tuple[str | None, Rule, list[Item]]]:
+    """Of rows in key order. Most pages are of one namespace, as their two ends tell."""
+    if (
+        items
+        and (name := namespace_of(items[0].ref.key))
+        and items[-1].ref.key.startswith(f"{name}:")
+    ):
+        yield name, policy.rule(name), items
+        return
+    for name, run in groupby(items, lambda item: namespace_of(item.ref.key)):
+        yield name, policy.rule(name), list(run)
 
 
-async def _judged(
-    tenant: Tenant, query: Query, policy: Policy, as_of: int
-) -> AsyncIterator[list[tuple[Item, Verdict]]]:
-    gateway = gateway_of(tenant)
-    facts = StoredFacts(gateway, policy, as_of)
-    async for items in gateway.pages(query):
-        if query.scope is Space.RECORDS:
-            found = await gateway.each(lambda i: facts.judge(i.ref.key, i.row.value), items)
+def _add(tally: NamespaceTally, judged: list[Judged], as_of: int) -> None:
+    due, kept = RetentionState.DUE, RetentionState.KEPT
+    for ((_, key), _, size), (state, _, _, _, due_ms, _) in judged:
+        size += len(key) if key.isascii() else size_of(key)
+        tally.bytes += size
+        if state is due:
+            tally.due += 1
+            tally.due_bytes += size
+        elif state is kept:
+            tally.kept += 1
+            if due_ms is not None:
+                if tally.next_due_ms is None or due_ms < tally.next_due_ms:
+                    tally.next_due_ms = due_ms
+                if (week := (due_ms - as_of) // (7 * DAY)) < WEEKS:
+                    tally.weeks[week] += 1
+        elif state is RetentionState.UNKNOWN:
+            tally.unknown += 1
         else:
-            found = [_by_ttl(item.row, as_of) for item in items]
-        yield list(zip(items, found, strict=True))
+            tally.permanent += 1
 
 
 def _by_ttl(row: Row, as_of: int) -> Verdict:

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Final, NamedTuple, TypeAlias
 
 import orjson
 
-from tf_memory.model.rows import Cell, is_unicode
+from tf_memory.model.rows import Cell, is_unicode, new_tuple
 from tf_memory.model.times import DAY, HOUR, SECOND, to_ms
 from tf_memory.model.values import load_as_javascript
 
@@ -22,6 +22,7 @@ EACH: Final = "[]"
 
 # Anything earlier is a placeholder, an unset clock, or a number that is no time at all.
 _EARLIEST = to_ms(datetime(1990, 1, 1, tzinfo=UTC))
+_ZERO, _MILLISECOND = datetime.fromtimestamp(0, UTC), timedelta(milliseconds=1)
 _LATEST_EPOCH = 10**14
 _LAST_ZONE = 12 * HOUR
 
@@ -43,7 +44,7 @@ class Dated(NamedTuple):
 
 
 def parse(value: Cell) -> Any:
-    if not is_unicode(value):
+    if not (type(value) is str and value.isascii()) and not is_unicode(value):
         raise Doubt("the value is not UTF-8 text")
     try:
         return orjson.loads(value)
@@ -66,7 +67,7 @@ def instant(value: object) -> int | None:
             except ValueError:
                 return None
             if found[2]:
-                ms = to_ms(moment)
+                ms = (moment - _ZERO) // _MILLISECOND
             else:
                 ms = to_ms(moment.replace(tzinfo=UTC)) + _LAST_ZONE + (0 if found[1] else DAY)
             return ms if ms >= _EARLIEST else None
@@ -98,13 +99,13 @@ def latest(document: object, fields: Iterable[tuple[str, Path]]) -> Dated | None
         raise Doubt("the value is not a JSON object")
     newest = None
     for field, path in fields:
-        if (top := document.get(path[0])) is None:
+        if path[0] not in document or (top := document[path[0]]) is None:
             continue
         for value in (top,) if len(path) == 1 else _values(top, path[1:], required=False):
             if (ms := instant(value)) is None:
                 raise Doubt(f"{field} is not a readable time")
-            if newest is None or ms > newest.ms:
-                newest = Dated(ms, field)
+            if newest is None or ms > newest[0]:
+                newest = new_tuple(Dated, (ms, field))
     return newest
 
 

@@ -2,19 +2,33 @@
 
 import contextlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
+from itertools import groupby
 from typing import Final, NamedTuple
 
 from tf_memory.engine.batches import BATCH_ROWS
 from tf_memory.model.query import PREFIX_ROWS, Item
-from tf_memory.model.rows import Cell, is_unicode, to_text
+from tf_memory.model.rows import Cell, is_unicode, new_tuple, to_text
 from tf_memory.model.times import DAY, YEAR
 from tf_memory.retention import timestamps
-from tf_memory.retention.rules import Age, Facts, Keep, NoRule, Permanent, Rule, Setting, Versions
+from tf_memory.retention.rules import (
+    Age,
+    Facts,
+    Judged,
+    Keep,
+    NoRule,
+    Permanent,
+    Rule,
+    Setting,
+    Versions,
+)
 from tf_memory.retention.status import Links, RetentionState, Verdict
 from tf_memory.retention.timestamps import USUAL_FIELDS, Dated, Doubt
+
+FOLLOWERS: Final = ("conv-session:", "lineage-")
+"""These keys sort before the records that they depend on, so a walk judges them last."""
 
 _MAIN_POINTER = "main-session-id"
 _POINTERS = "session-id:"
@@ -24,7 +38,6 @@ _RAW_ID = re.compile(r"[\w.:@-]{1,200}")
 # outlasts its messages, a lineage record its indexes, and a taint level its session.
 _COUNTER, _RECORD, _TAINT = 1, 2, 3
 
-_CONVERSATIONS_HELD = 100_000
 _MOST_STAYING = PREFIX_ROWS - BATCH_ROWS - 1
 """With a batch of due messages, this many that stay are all that one commit can read."""
 
@@ -33,9 +46,20 @@ class Message(Age):
     """Due by its own age, whatever its session's."""
 
     async def judge(self, key: str, value: Cell, facts: Facts) -> Verdict:
-        session = key.partition(":")[2].rpartition(":")[0]
-        links = Links(f"sessions:{session}" if session else "")
+        links = _with_session(key.rpartition(":")[0])
         return self.counted_from(self.date(timestamps.parse(value)), facts.as_of, links)
+
+    def passed(self, judged: Sequence[Judged], facts: Facts) -> None:
+        """Notes a whole conversation that `_read_conversation` would sum up alike for any age."""
+        prefixes = [key[: key.find(":", len("conv:")) + 1] for ((_, key), _, _), _ in judged]
+        end = 0
+        for prefix, run in groupby(prefixes):
+            start, end = end, end + len(list(run))
+            times = [ms for _, verdict in judged[start:end] if (ms := verdict.dated_ms)]
+            is_whole = start > 0 and end < len(judged) and len(times) == end - start
+            if prefix and is_whole and times[-1] == max(times):
+                staying = len([ms for ms in times if facts.as_of <= ms + self.keep])
+                facts.note(prefix, _Conversation(times[-1], False, staying, len(times), False))
 
 
 class Session(Age):
@@ -72,7 +96,8 @@ class Taint(Rule):
         session = f"sessions:{key.partition(':')[2]}"
         others: tuple[str, ...] = ()
         if (row := await facts.read(session)) is not None:
-            status = _as_leader(await facts.judge(session, row.value), self, "its session")
+            status = await facts.judge(session, row.value)
+            status = _as_leader(status, self, "its session", status.links)
         else:
             status = await self._without_record(key, facts)
             others = _other_sessions(key, value) if status.state is RetentionState.DUE else ()
@@ -136,6 +161,11 @@ class Lineage(Age):
         dated = self.date(timestamps.parse(value))
         return self.counted_from(dated, facts.as_of, Links(key, _RECORD))
 
+    def passed(self, judged: Sequence[Judged], facts: Facts) -> None:
+        for item, verdict in judged:
+            if verdict.dated_ms is not None:
+                facts.note(item.ref.key, (verdict.dated_ms, verdict.basis))
+
 
 @dataclass(frozen=True)
 class LineageIndex(Rule):
@@ -144,12 +174,16 @@ class LineageIndex(Rule):
     text = "with its lineage record"
 
     async def judge(self, key: str, value: Cell, facts: Facts) -> Verdict:
-        record = f"lineage:{to_text(value)}"
-        row = await facts.read(record) if _RAW_ID.fullmatch(to_text(value)) else None
-        if row is None:  # an import or a restore writes the indexes first, and may be under way
+        record, rule = f"lineage:{(id := to_text(value))}", facts.rule("lineage")
+        is_id = _RAW_ID.fullmatch(id)
+        if is_id and (dated := facts.notes.get(record)) and isinstance(rule, Age):
+            status = rule.counted_from(dated, facts.as_of)
+        elif is_id and (row := await facts.read(record)) is not None:
+            status = await facts.judge(record, row.value, rule)
+        else:  # an import or a restore writes the indexes first, and may be under way
             raise Doubt("it names no stored lineage record")
-        status = _as_leader(await facts.judge(record, row.value), self, "its record")
-        return status._replace(links=Links(record, reads=(record,)))
+        links = new_tuple(Links, (record, 0, (record,), (), "", 0))
+        return _as_leader(status, self, "its record", links)
 
 
 class Runs(Age):
@@ -252,15 +286,21 @@ def _other_sessions(key: str, value: Cell) -> tuple[str, ...]:
     return tuple(f"sessions:{id}" for id in ids if isinstance(id, str) and _RAW_ID.fullmatch(id))
 
 
+@lru_cache(maxsize=1)  # a session's messages are neighbours
+def _with_session(conversation: str) -> Links:
+    session = conversation.partition(":")[2]
+    return Links(f"sessions:{session}" if session else "")
+
+
 def _messages_of(key: str) -> str:
     return f"conv:{key.partition(':')[2]}:"
 
 
 async def _conversation(prefix: str, facts: Facts, keep: int) -> _Conversation:
     """A session's counter, record and taint all ask this, far apart in key order."""
-    talk = facts.notes.get((prefix, keep)) or await _read_conversation(prefix, facts, keep)
-    if len(facts.notes) < _CONVERSATIONS_HELD:
-        facts.notes[prefix, keep] = talk
+    talk: _Conversation | None = facts.notes.get(prefix) or facts.notes.get((prefix, keep))
+    if talk is None:
+        facts.note((prefix, keep), talk := await _read_conversation(prefix, facts, keep))
     return talk
 
 
@@ -298,8 +338,9 @@ def _unless_unverifiable(status: Verdict, talk: _Conversation) -> Verdict:
     return status
 
 
-def _as_leader(status: Verdict, rule: Rule, leader: str) -> Verdict:
-    return status._replace(rule=rule.text, basis=f"{leader} is {status.state}: {status.basis}")
+def _as_leader(status: Verdict, rule: Rule, leader: str, links: Links) -> Verdict:
+    state, _, basis, dated_ms, due_ms, _ = status
+    return Verdict(state, rule.text, f"{leader} is {state!s}: {basis}", dated_ms, due_ms, links)
 
 
 async def _is_current(key: str, facts: Facts) -> bool:

@@ -1,7 +1,10 @@
 """Statuses for a page, surveys and previews."""
 
 import json
+import random
 from datetime import timedelta
+
+import pytest
 
 import tf_memory
 from tests.library.retention.records import (
@@ -17,7 +20,7 @@ from tests.library.retention.records import (
 from tests.support import copy_shared
 from tf_memory import Space, View, retention
 from tf_memory.model.times import DAY, to_datetime
-from tf_memory.retention import surveying
+from tf_memory.retention import Keep, Permanent, Policy, surveying
 
 
 async def test_the_sample_preview_names_exactly_what_is_due(sample_triggerfish, tmp_path, clock):
@@ -110,3 +113,20 @@ async def test_a_preview_streams_what_it_judged_and_leaves_out_what_changed(tena
     await put(tenant, {"taint:a": "RESTRICTED"})
     del expected["taint:a"]
     assert {entry.key: status async for entry, status in plan.entries()} == expected
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("settings", [{}, {"conv": Keep(timedelta(5))}, {"lineage": Permanent()}])
+async def test_a_walk_judges_as_a_look_at_each_record_does(tenant, monkeypatch, seed, settings):
+    chance, rows, policy = random.Random(seed), {}, Policy(settings)
+    for number in range(30):
+        ages = [chance.choice([1, 20, 40, 50, 100]) for _ in range(chance.choice([1, 3, 25]))]
+        ages.sort(reverse=chance.random() < 0.7)
+        id = chance.choice([f"s{number}", f"s{number - 1}:sub", f"s{number - 1}-b"])
+        rows |= whole_session(id, *ages) | lineage(f"l{number}", ages[0])
+    rows |= dict.fromkeys(chance.sample(sorted(rows), 8), "?") | {"conv:s1": "?", "lineage-x": ""}
+    await put(tenant, rows | dict.fromkeys(chance.sample(sorted(rows), 15)))
+    monkeypatch.setattr(surveying, "_ROWS_PER_PAGE", 60)
+    walk = surveying.Surveyor(tenant, policy, NOW).walk(None)
+    walked = [(item.ref.key, found.status) async for page in walk for item, found in page]
+    assert sorted(walked) == sorted((await judged(tenant, policy)).items())
