@@ -11,6 +11,7 @@ from tf_memory.masking.fields import names_a_secret
 from tf_memory.masking.sieve import SECRET_NAMES, Sieve, may_hold_secrets
 from tf_memory.model.query import Item
 from tf_memory.model.rows import to_text
+from tf_memory.model.sealed import is_damaged
 
 
 class Screening:
@@ -28,14 +29,16 @@ class Screening:
 
     def to_check(self) -> dict[int, bool]:
         """All the rows of which `check` can have a finding, and whether that can be a secret."""
-        values = map(itemgetter(0), self._rows)
+        values = list(map(itemgetter(0), self._rows))
         texts = [value if type(value) is str else to_text(value) for value in values]
         with this_thread.no_fork:
             found = may_hold_secrets(self.keys, texts)
         found.update(self._with_keys(SECRET_NAMES, names_a_secret))
         sizes = self._sizes if self.largest >= NEAR_ANY_CAP else ()
         large = (number for number, size in enumerate(sizes) if size >= NEAR_ANY_CAP)
-        return {number: number in found for number in sorted(found.union(large))}
+        has_bytes = bytes in map(type, values)
+        damaged = (number for number, value in enumerate(values * has_bytes) if is_damaged(value))
+        return {number: number in found for number in sorted(found.union(large, damaged))}
 
     def _with_keys(self, sieve: Sieve, confirm: Callable[[str], bool]) -> list[int]:
         with this_thread.no_fork:
