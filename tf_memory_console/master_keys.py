@@ -21,11 +21,13 @@ class MasterKeys:
         """The first of --master-key, the named store's own, and the variable."""
         return self._shared(config.master_key_of(choice, self._given))
 
-    async def open_other(self, choice: StoreChoice, first: StoreChoice, **options: Any) -> Store:
-        """A store beside the first: with its own key, else with the first's if it needs one."""
+    async def open_other(
+        self, choice: StoreChoice, first: MasterKey | None, **options: Any
+    ) -> Store:
+        """A store beside the first: with its own key, else with the `first` key if it needs one."""
         if (own := self.at(choice.master_key)) is not None:
             return tf_memory.open(choice, master_key=own, **options)
-        return await open_even_if_plain(choice, self.of(first), **options)
+        return await open_even_if_plain(choice, first, **options)
 
     def _shared(self, key: MasterKey | None) -> MasterKey | None:
         return key and self._by_source.setdefault(key.source, key)
@@ -34,10 +36,10 @@ class MasterKeys:
 async def open_even_if_plain(choice: StoreChoice, key: MasterKey | None, **options: Any) -> Store:
     """For a key that may be meant for another store. A plain store is opened without it."""
     store = tf_memory.open(choice, master_key=key or False, **options)
-    if key is None or not await _closed_if_refused(store):
+    if key is None or not await is_refused(store):
         return store
     plain = tf_memory.open(choice, master_key=False, **options)
-    if not await _closed_if_refused(plain):
+    if not await is_refused(plain):
         return plain
     return tf_memory.open(choice, master_key=key, **options)  # its first use says what is wrong
 
@@ -47,8 +49,8 @@ def key_option(error: MasterKeyError, option: str) -> None:
     error.hint = error.hint.replace(f"master_key= or {config.MASTER_KEY_VARIABLE}", option)
 
 
-async def _closed_if_refused(store: Store) -> bool:
-    """Whether it has a key and is plain, or is encrypted and lacks its key."""
+async def is_refused(store: Store) -> bool:
+    """Whether it has a key and is plain, or is encrypted and lacks its key. Then it is closed."""
     try:
         await store.exists()
     except MasterKeyError:

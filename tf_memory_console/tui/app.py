@@ -67,7 +67,7 @@ class Console(App[None], inherit_bindings=False):
         self.crash: Exception | None = None
         self.quit_by_operator = False
         self.typeahead = TypeAhead(self, self._must_wait)
-        self._standby_job = Job(self)
+        self._state_job = Job(self)
         self._start = place or HOME, key
         self.animation_level = "none"
         use_themes(self, dark)
@@ -99,7 +99,7 @@ class Console(App[None], inherit_bindings=False):
         if self.session.drafts:
             keys = wording.draft_keys(self.session.drafts)
             self._warn(f"Your draft of {keys} was kept. In that editor, ctrl+r brings it back.")
-        self._standby_job.start(self._read_standby)
+        self._state_job.start(self._read_state)
         self.refresh_timers = (
             self.set_interval(_TICK_SECONDS, self.tick),
             self.set_interval(self.session.poll_seconds, self.poll),
@@ -133,8 +133,8 @@ class Console(App[None], inherit_bindings=False):
         if self.is_running and self.screen_stack:
             self.session.seen.start_if_cheap()
             self.main_screen.poll()
-            if self._standby_job.is_due() and (self.session.standby or not self.session.metered):
-                self._standby_job.start(self._read_standby)
+            if self._state_job.is_due() and (self.session.standby or not self.session.metered):
+                self._state_job.start(self._read_state)
 
     async def on_travel(self, event: Travel) -> None:
         """The past is a second browser, on top of the present's screens."""
@@ -259,9 +259,12 @@ class Console(App[None], inherit_bindings=False):
         self.session.drafts = self._drafts()
         self.exit()
 
-    async def _read_standby(self) -> None:
-        was, self.session.standby = self.session.standby, await self.session.store.standby()
-        for screen in self._full_screens() if was != self.session.standby else ():
+    async def _read_state(self) -> None:
+        session = self.session
+        was = session.standby, session.encryption
+        session.standby = await session.store.standby()
+        await session.read_encryption()
+        for screen in self._full_screens() if was != (session.standby, session.encryption) else ():
             screen.standby_bar.update()
             screen.update_title()
             screen.refresh_bindings()

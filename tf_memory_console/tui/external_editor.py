@@ -18,6 +18,7 @@ from tf_memory.editing import from_file, to_file
 
 _NOT_RUN = (126, 127)  # the shell's statuses for a command that it cannot run or find
 _CHECK_SECONDS = 0.1
+_MOUNTS = Path("/proc/self/mounts")
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
 _ENDING = ("SIGTERM", "SIGHUP")
 
@@ -26,14 +27,32 @@ def editor_command() -> str | None:
     return os.environ.get("VISUAL") or os.environ.get("EDITOR") or None
 
 
-def edit_externally(app: App[Any], text: str, keep: Callable[[str], None], *, is_json: bool) -> str:
+def folder_in_memory() -> str:
+    """Where an editor's file reaches no disk. Raises InputError if there is no such place."""
+    with contextlib.suppress(OSError):
+        mounts = (line.split() for line in _MOUNTS.read_bytes().splitlines())
+        kinds = {os.fsdecode(point): kind for _, point, kind, *_ in mounts}
+        for folder in (os.environ.get("XDG_RUNTIME_DIR"), "/dev/shm", tempfile.gettempdir()):
+            if folder and os.access(path := Path(folder).resolve(), os.W_OK):
+                kind = next((kinds[at] for at in map(str, (path, *path.parents)) if at in kinds), 0)
+                if kind in (b"tmpfs", b"ramfs"):
+                    return str(path)
+    raise InputError(
+        "The editor's file would put an encrypted value on a disk, as no folder here is in memory",
+        "Edit it here, or pipe it from tf-memory get into tf-memory set.",
+    )
+
+
+def edit_externally(
+    app: App[Any], text: str, keep: Callable[[str], None], *, is_json: bool, under: str | None
+) -> str:
     """Hands the terminal over until the editor ends. No other user can read its file.
 
     Raises InputError if the editor fails, after giving `keep` whatever it had saved.
     """
     command = editor_command() or "vi"
     try:
-        with tempfile.TemporaryDirectory(prefix="tf-memory-") as folder:
+        with tempfile.TemporaryDirectory(prefix="tf-memory-", dir=under) as folder:
             path = Path(folder, "value.json" if is_json else "value.txt").resolve()
             path.touch(0o600)
             path.write_bytes(to_file(text))

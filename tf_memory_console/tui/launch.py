@@ -13,10 +13,11 @@ from datetime import datetime
 from pathlib import Path
 
 import tf_memory
-from tf_memory import Address, InexactWarning, MissingKeyError, Store, config
+from tf_memory import Address, InexactWarning, MasterKeyError, MissingKeyError, Store, config
 from tf_memory.config import StoreChoice
 from tf_memory.editing import Rescue, without_secrets
 from tf_memory.model.times import system_clock
+from tf_memory_console.master_keys import MasterKeys, is_refused
 from tf_memory_console.text import figures
 from tf_memory_console.text.visible import visible
 from tf_memory_console.tui import wording
@@ -35,6 +36,7 @@ def run_console(
     *,
     read_only: bool = False,
     config_file: str | None = None,
+    master_key: str | None = None,
     live: bool = False,
     writable: bool = False,
     tenant: str | None = None,
@@ -44,7 +46,7 @@ def run_console(
 ) -> None:
     """Raises StoreError for a wrong start, and SystemExit after a signal.
 
-    If two stores could be meant, it asks which.
+    If two stores could be meant, it asks which; if the store stays locked, it asks for its key.
     """
 
     file = config_file and os.path.abspath(os.path.expanduser(config_file))
@@ -55,10 +57,14 @@ def run_console(
         if chosen is None:
             return
         chosen = config.with_recording(chosen, choice.recording)
-        stores = Stores(chosen, read_only, file)
-        session: Session | None = await stores.open(
-            chosen, live=live, writable=writable, needed=at is None
-        )
+        source = master_key
+        session: Session | None = None
+        while session is None:
+            stores = Stores(chosen, read_only, file, MasterKeys(source))
+            try:
+                session = await stores.open(chosen, live=live, writable=writable, needed=at is None)
+            except MasterKeyError as error:
+                source = await _ask_for_key(chosen, error) or source
         names, time = (tenant, workflow, key), at
         while session is not None:
             store = session.store
@@ -120,6 +126,19 @@ async def _ask_which(choice: StoreChoice) -> StoreChoice | None:
 
     location = await WhichStore(choice, dark=_is_dark()).run_async()
     return None if location is None else config.choose_store(location)
+
+
+async def _ask_for_key(choice: StoreChoice, error: MasterKeyError) -> str:
+    """A source, or nothing for the same again. Raises the error if the operator gives up."""
+    from tf_memory_console.tui.locked_store import LockedStore
+
+    store = tf_memory.open(choice, read_only=True, master_key=False)
+    is_locked = await is_refused(store)
+    await store.close()
+    screen = LockedStore(store, error, dark=_is_dark())
+    if not is_locked or (source := await screen.run_async()) is None:
+        raise error
+    return source
 
 
 def _is_dark() -> bool:

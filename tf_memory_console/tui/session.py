@@ -10,6 +10,7 @@ from rich.cells import cell_len, set_cell_size
 
 from tf_memory import Address, Operator, Standby, Store, StoreError
 from tf_memory.config import Config
+from tf_memory.model.sealed import State
 from tf_memory.model.times import to_iso
 from tf_memory_console.text import Line, labels, stores
 from tf_memory_console.text.labels import Catalogs
@@ -35,6 +36,8 @@ class Session:
         self.title = title or store.location
         self.standby: Standby | None = None
         """As it was last read, if the store is one."""
+        self.encryption: State | None = None
+        """As it was last read, if the store is encrypted."""
         self.options: list[str] = []
         """What a command needs, besides the store, to open it as it is open here."""
         self.appearance: tuple[bool, bool] | None = None
@@ -65,6 +68,12 @@ class Session:
             await past.close()
             raise
         return past
+
+    async def read_encryption(self) -> None:
+        if self.store.master_key is not None:
+            from tf_memory.encryption import state_of
+
+            self.encryption = await state_of(self.store)
 
     def store_title(self, width: int) -> Line:
         """Which store this is, in so many cells: its name if it has one, else its path's end."""

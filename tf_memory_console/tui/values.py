@@ -76,6 +76,8 @@ async def load(entry: Entry, reveal: bool) -> Lines:
 
 def document(entry: Entry, reveal: bool) -> Lines:
     """The whole of what the entry holds."""
+    if entry.is_damaged:
+        return Lines([previews.DAMAGED[0]], lambda text: [(text, "danger")])
     text = entry.text if reveal else mask(entry.key, entry.text, cut=entry.cut).text
     formatted = None if entry.cut else pretty(text)
     shown = text if formatted is None else readable(formatted)
@@ -84,6 +86,8 @@ def document(entry: Entry, reveal: bool) -> Lines:
 
 def opening(entry: Entry, reveal: bool) -> Lines:
     """The first screens of a large value, without the wait for all of it to be masked."""
+    if entry.is_damaged:
+        return document(entry, reveal)
     formatted = None if entry.cut else pretty(entry.text)
     start = (formatted or entry.text)[:_OPENING_CHARACTERS]
     text = start if reveal else mask(entry.key, start, cut=True).text

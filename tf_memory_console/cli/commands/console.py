@@ -32,6 +32,7 @@ def run(session: Session, key: str | None) -> None:
         settings.choice,
         read_only=settings.read_only,
         config_file=settings.config_file,
+        master_key=settings.master_key,
         live=settings.live,
         writable=settings.write,
         tenant=settings.tenant,

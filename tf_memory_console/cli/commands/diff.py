@@ -99,7 +99,7 @@ async def _enter_other(
     choice, settings = config.choose_store(location), session.settings
     choice = choice if key is None else replace(choice, master_key=key)
     store = await settings.keys.open_other(
-        choice, settings.choice, read_only=True, clock=session.clock
+        choice, settings.keys.of(settings.choice), read_only=True, clock=session.clock
     )
     try:
         return await stack.enter_async_context(store)

@@ -128,9 +128,18 @@ async def status(session: Session) -> None:
             for each in found.tenants:
                 role = "warning" if each.plain and found.state else "text"
                 table.add([labels.name(each.tenant), f"{each.sealed:,}", (f"{each.plain:,}", role)])
+        for past in found.recordings:
+            said = stores.ENCRYPTION["encrypted" if past.encrypted else None]
+            session.out.line(f"Recording {labels.name(str(past.folder), whole=True)}: ", said)
     fields = {"state": found.state or "plain", "unfinished": found.unfinished}
     tenants = {"tenants": [asdict(each) for each in found.tenants]}
-    session.result(fields | tenants, "State: ", state, ", unfinished" * found.unfinished)
+    pasts = [{"folder": str(each.folder), "encrypted": each.encrypted} for each in found.recordings]
+    session.result(
+        fields | tenants | {"recordings": pasts},
+        "State: ",
+        state,
+        ", unfinished" * found.unfinished,
+    )
     if found.unfinished:
         step = "disable" if found.state == "disabling" else "enable"
         session.out.note(("To finish: ", "muted"), session.command_line("encryption", step))

@@ -145,8 +145,11 @@ class DraftDialog(ChangeDialog):
             self.session.drafts[self.address] = saved
 
         try:
-            is_json = self.draft.is_json
-            self.load(external_editor.edit_externally(self.app, self.text, keep, is_json=is_json))
+            under = external_editor.folder_in_memory() if self.session.store.master_key else None
+            edited = external_editor.edit_externally(
+                self.app, self.text, keep, is_json=self.draft.is_json, under=under
+            )
+            self.load(edited)
         except StoreError as error:
             self.problem.say(wording.failure(error))
             self.refresh_bindings()

@@ -11,6 +11,7 @@ from textual.widgets import Input, Static
 from tf_memory import Address, Changeset, NotFoundError, StoreError
 from tf_memory.model.times import SECOND
 from tf_memory_console.text import Line, Span, figures, labels
+from tf_memory_console.text.stores import ENCRYPTION
 from tf_memory_console.tui.jobs import Job
 from tf_memory_console.tui.keymap import WRITES, bind
 from tf_memory_console.tui.messages import Compare, Refused, Travel
@@ -171,6 +172,8 @@ class ConsoleScreen(Screen[None]):
         state = self.state()
         if self._banner is not None:
             self._banner.show(self.tenant)
+        if encryption := self.session.present.encryption:
+            state = [ENCRYPTION[encryption], (" · ", "muted"), *state]
         if not self.session.present.writable(self.tenant):
             state = [("⊘ READ-ONLY", "key"), (" · ", "muted"), *state]
         zone = figures.shown(self.session.store.now()).tzname() or ""

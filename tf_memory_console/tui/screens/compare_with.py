@@ -3,6 +3,8 @@
 from textual.binding import Binding
 
 import tf_memory
+from tf_memory import config
+from tf_memory_console.master_keys import MasterKeys
 from tf_memory_console.text import labels, plain
 from tf_memory_console.tui.dialogs.picker import PickerDialog
 from tf_memory_console.tui.place import matcher
@@ -44,7 +46,8 @@ class CompareWithDialog(PickerDialog[str]):
 
     async def _open_store(self) -> None:
         store = self.session.store
-        other = tf_memory.open(self.typed.value, read_only=True, clock=store.now)
+        choice, key = config.choose_store(self.typed.value), store.present.master_key
+        other = await MasterKeys().open_other(choice, key, read_only=True, clock=store.now)
         try:
             await other.require_exists()
             one_file = await other.sole_tenant() or await store.sole_tenant()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from tf_memory import Address, Entry, InputError, MissingKeyError
 from tf_memory.doctor import Finding
 from tf_memory.masking import mask, mask_key
+from tf_memory.model.sealed import damaged_value
 from tf_memory.transcripts import transcript_of
 from tf_memory_console.text import figures
 from tf_memory_console.tui.keymap import bind
@@ -216,6 +217,8 @@ def _available_actions(entry: Entry | None) -> object:
 
 
 def _require_text(entry: Entry) -> None:
+    if entry.is_damaged:
+        raise damaged_value().at(entry.tenant, entry.ref)
     if not entry.is_text:
         problem = InputError("The value is not UTF-8 text", "tf-memory export gives its bytes.")
         raise problem.at(entry.tenant, entry.ref)

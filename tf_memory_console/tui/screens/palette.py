@@ -129,7 +129,9 @@ def _cells(choice: Choice) -> tuple[Line, Line]:
 def _other_stores(session: Session, stores: Stores) -> Iterator[Choice]:
     for store in stores.choices():
         if store != session.store.choice:
-            name = tf_memory.open(store).location if store.name is None else f"@{store.name}"
+            name = (
+                f"@{store.name}" if store.name else tf_memory.open(store, master_key=False).location
+            )
             yield Choice(_SWITCH + labels.name(name), "store", store)
 
 
