@@ -1,16 +1,19 @@
 """The seam under the rules: the little that a backend must offer."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, ClassVar, Final, Literal, NamedTuple, Self, TypeAlias
 
 from tf_memory.backends.sweeps import Delta, by_scanning
 from tf_memory.hosts.host import RunningHost
 from tf_memory.hosts.triggerfish_search import AS_THEY_ARE, Unindexed
 from tf_memory.model.catalog import Catalog, Run
+from tf_memory.model.columns import ColumnPage, Columns
 from tf_memory.model.errors import UnsupportedError
 from tf_memory.model.query import PREFIX_ROWS, Count, Item, Page, Query, pages
 from tf_memory.model.rows import Ref, Row, Rows, Space
@@ -224,6 +227,18 @@ class Backend(ABC):
         for space in EVERY_SPACE:
             async for items in pages(partial(self.scan, tenant), Query(space)):
                 yield items
+
+    async def scan_columns(self, tenant: str, query: Query) -> ColumnPage:
+        """As `scan`, for whole values in key order. Bulk work needs no object for each row."""
+        page = await self.scan(tenant, query)
+        return ColumnPage(Columns.of_items(page.items), page.more)
+
+    async def dump_columns(self, tenant: str) -> AsyncGenerator[tuple[Space, Columns], None]:
+        """As `dump`, each page of one space."""
+        async with contextlib.aclosing(self.dump(tenant)) as dumped:
+            async for items in dumped:
+                for space, some in groupby(items, lambda item: item.ref.space):
+                    yield space, Columns.of_items(list(some))
 
     async def versions(self, tenants: Sequence[str], whole: bool) -> list[Hashable | None]:
         """A token as of `version` for each, cheap enough for thousands to be asked about often.

@@ -13,7 +13,6 @@ from collections.abc import (
     Iterator,
     Sequence,
 )
-from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tf_memory import log
@@ -26,9 +25,10 @@ from tf_memory.engine.loops import Loops
 from tf_memory.engine.operations import Operation
 from tf_memory.hosts.host import RunningHost
 from tf_memory.model.catalog import Catalog, Run
+from tf_memory.model.columns import ColumnPage, Columns, column_pages
 from tf_memory.model.errors import NotFoundError, StoreError
 from tf_memory.model.query import Count, Item, Page, Query, pages
-from tf_memory.model.rows import CLAIMS, Ref, Row, Space
+from tf_memory.model.rows import CLAIMS, Cell, Ref, Row, Space
 from tf_memory.model.sealed import Encryption, is_sealed
 from tf_memory.model.standby import Standby
 from tf_memory.model.whole_words import Match, Word
@@ -42,7 +42,6 @@ U = TypeVar("U")
 CHECK_LOCATION = "Check the location, and that its volume is mounted."
 
 _RECORDS = Space.RECORDS
-_ROW_OF_ITEM = itemgetter(1)
 
 
 class Reader:
@@ -118,7 +117,7 @@ class Reader:
         try:  # as `error_context`, which would double the cost of a read
             row = await self._loops.committer().backend.read(self.tenant, ref)
             if row is not None and type(row[0]) is bytes:
-                await self._require_key([row])
+                await self._require_key([row.value])
             return row
         except StoreError as error:
             raise error.at(self.tenant, ref) from error.__cause__
@@ -138,7 +137,7 @@ class Reader:
         if not (self.atomic and refs):
             return dict(zip(refs, await self.each(self.read, refs), strict=True))
         rows = await self._ask(self._backend.read_together, refs)
-        await self._require_key(filter(None, rows.values()))
+        await self._require_key([row[0] for row in rows.values() if row])
         return rows
 
     async def read_claims(self, most_age: float) -> Row | None:
@@ -162,21 +161,46 @@ class Reader:
         if query.folded and not self._backend.folds(query):
             return await sifting.scan(self.scan, query)
         page = await self._ask(self._backend.scan, query)
-        await self._require_key(map(_ROW_OF_ITEM, page.items))
+        await self._require_key([item[1][0] for item in page.items])
         return page
 
     def pages(self, query: Query) -> AsyncIterator[list[Item]]:
         """Every match, page by page. Nothing is held open in between."""
         return pages(self.scan, query)
 
-    async def dump(self) -> AsyncGenerator[tuple[list[Item], set[Ref]], None]:
-        """Every row, from one snapshot if there are any, each page with its `unindexed` records."""
+    async def dump(self) -> AsyncGenerator[list[Item], None]:
+        """Every row, from one snapshot if there are any."""
         with self.error_context():
             async with contextlib.aclosing(self._backend.dump(self.tenant)) as dumped:
                 async for page in dumped:
-                    await self._require_key(map(_ROW_OF_ITEM, page))
+                    await self._require_key([item.row.value for item in page])
                     if items := [item for item in page if item.ref != CLAIMS]:
-                        yield items, await self.unindexed([item.ref for item in items])
+                        yield items
+
+    def column_pages(self, query: Query) -> AsyncIterator[Columns]:
+        """As `pages`, for whole values in key order."""
+        return column_pages(self._scan_columns, query)
+
+    async def _scan_columns(self, query: Query) -> ColumnPage:
+        if query.folded:
+            items, more = await self.scan(query)
+            return ColumnPage(Columns.of_items(items), more)
+        page = await self._ask(self._backend.scan_columns, query)
+        await self._require_key(page.columns.values)
+        return page
+
+    async def dump_columns(self) -> AsyncGenerator[tuple[Space, Columns], None]:
+        """As `dump`, each page of one space, and with its `unindexed` records marked."""
+        with self.error_context():
+            async with contextlib.aclosing(self._backend.dump_columns(self.tenant)) as dumped:
+                async for space, page in dumped:
+                    await self._require_key(page.values)
+                    if space is CLAIMS.scope and CLAIMS.key in page.keys:
+                        yield space, page.where([key != CLAIMS.key for key in page.keys])
+                    elif space is _RECORDS and (found := await self.unindexed(list(page.refs()))):
+                        yield space, page._replace(unindexed=[ref in found for ref in page.refs()])
+                    else:
+                        yield space, page
 
     async def count(self, query: Query) -> Count:
         if query.folded and not self._backend.folds(query):
@@ -203,7 +227,7 @@ class Reader:
         with self.error_context():
             async with contextlib.aclosing(self._backend.sweep(self.tenant, prefixes, memo)) as all:
                 async for delta in all:
-                    await self._require_key(map(itemgetter(2), delta.new))
+                    await self._require_key([found[2][0] for found in delta.new])
                     yield delta
 
     async def incarnation(self) -> str | None:
@@ -268,9 +292,8 @@ class Reader:
     async def origin(self) -> str:
         return await self._ask(self._backend.origin)
 
-    async def _require_key(self, rows: Iterable[Row]) -> None:
+    async def _require_key(self, values: Sequence[Cell]) -> None:
         """The store may have been encrypted since it was opened. Its record then refuses us."""
-        values = list(map(itemgetter(0), rows))
         if self.master_key is None and bytes in map(type, values) and any(map(is_sealed, values)):
             await self.encryption()
 

@@ -33,7 +33,7 @@ def travels(ref: Ref) -> bool:
 
 async def rows_of(gateway: Gateway) -> AsyncIterator[list[Item]]:
     async with contextlib.aclosing(gateway.dump()) as pages:
-        async for items, _ in pages:
+        async for items in pages:
             yield [item for item in items if travels(item.ref)]
 
 

@@ -40,7 +40,7 @@ async def plant(store: Store, rows: dict[Ref, Row], tenant: str = "acme") -> Non
 
 async def dumped(store: Store, tenant: str = "acme") -> dict[Ref, Row]:
     pages = gateway_of(store.tenant(tenant)).dump()
-    return {item.ref: item.row async for items, _ in pages for item in items}
+    return {item.ref: item.row async for items in pages for item in items}
 
 
 class RowContract(Fixtures):

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -16,17 +16,22 @@ from tf_memory.api.tenant import gateway_of
 from tf_memory.disk import sync_folder, sync_fully
 from tf_memory.journal import ageing, format
 from tf_memory.model.arguments import checked
+from tf_memory.model.columns import Columns
 from tf_memory.model.errors import InputError, StoreError, quoted
-from tf_memory.model.exact import cell_fields
-from tf_memory.model.rows import Row
+from tf_memory.model.rows import Ref, Row, Space
 from tf_memory.model.sealed import Encryption
 from tf_memory.model.times import to_iso
 from tf_memory.sealing.master_key import MasterKey
-from tf_memory.transfer import line_batches, lines, manifest, routing
-from tf_memory.transfer.columns import Columns, without_history
+from tf_memory.transfer import line_batches, manifest, routing
 from tf_memory.transfer.files import explained
 from tf_memory.transfer.manifest import Saved, Unread
-from tf_memory.transfer.restoring import Ciphers, ciphers_of, read_manifest, read_tenant
+from tf_memory.transfer.restoring import (
+    Ciphers,
+    ciphers_of,
+    history_refs,
+    read_manifest,
+    read_tenant,
+)
 
 if TYPE_CHECKING:
     from tf_memory.sealing.cipher import Cipher
@@ -135,26 +140,31 @@ async def _save(
 ) -> Saved:
     gateway = gateway_of(store.tenant(name))
     aged, catalog = await ageing.past_their_values(gateway), await gateway.catalog()
-    async with contextlib.aclosing(gateway.dump()) as pages:
-        async for items, unindexed in pages:
-            rows, history = without_history(items)
-            columns = Columns.of_items(rows, unindexed)
+    async with contextlib.aclosing(gateway.dump_columns()) as pages:
+        async for space, page in pages:
+            is_history = space is Space.JOURNAL
+            rows = _history_to_keep(page, aged) if is_history else page
             if cipher is not None:
-                columns = columns._replace(
-                    values=list(map(cipher.seal, columns.refs(), columns.values))
-                )
-            keys.write(line_batches.encode(name, columns, catalog), len(rows))
-            for ref, row, _ in history:
-                if not ref.key.startswith(format.LOCAL):
-                    if ref.key.startswith(format.CHANGES) and format.entry_of(ref.key) in aged:
-                        row = format.change_row(format.without_values(format.read_change(row)))
-                    if cipher is not None:
-                        row = Row(cipher.seal(ref, row.value))
-                    fields = cell_fields("key", ref.key) | cell_fields("value", row.value)
-                    journal.write(lines.encode(fields | lines.limit_mark(ref, row)))
-            meter.advance(len(items))
+                refs = history_refs(rows) if is_history else rows.refs()
+                rows = rows._replace(values=list(map(cipher.seal, refs, rows.values)))
+            if is_history:
+                journal.write(line_batches.encode_history(rows), len(rows.keys))
+            else:
+                keys.write(line_batches.encode(name, rows, catalog), len(rows.keys))
+            meter.advance(len(page.keys))
     listed = [await asyncio.to_thread(file.finish) for file in (keys, journal)]
     return Saved(manifest.encoded_name(name), *listed)
+
+
+def _history_to_keep(page: Columns, aged: Collection[Ref]) -> Columns:
+    """Without local rows, and without the values of the `aged` entries."""
+    page = page.where([not key.startswith(format.LOCAL) for key in page.keys])
+    values = list(page.values)
+    for at, key in enumerate(page.keys) if aged else ():
+        if key.startswith(format.CHANGES) and format.entry_of(key) in aged:
+            change = format.read_change(Row(values[at]))
+            values[at] = format.change_row(format.without_values(change)).value
+    return page._replace(values=values)
 
 
 class _File:

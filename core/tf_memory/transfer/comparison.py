@@ -12,8 +12,8 @@ from tf_memory.api.browsing import Address
 from tf_memory.engine.batches import BATCH_ROWS, chunks
 from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.scratch import Fields
+from tf_memory.model.columns import Columns
 from tf_memory.model.rows import Ref, Row, Space, new_tuple
-from tf_memory.transfer.columns import Columns
 from tf_memory.transfer.merging import Merge
 from tf_memory.transfer.provenance import Provenance
 from tf_memory.transfer.staging import StagedTenant

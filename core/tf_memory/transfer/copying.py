@@ -7,9 +7,9 @@ from tf_memory.api.store import Store, gateway_to_all
 from tf_memory.api.tenant import Tenant, gateway_of
 from tf_memory.model.arguments import checked
 from tf_memory.model.errors import InputError, MasterKeyError, StoreError, quoted
+from tf_memory.model.rows import Space
 from tf_memory.model.sealed import takes_only_sealed
 from tf_memory.transfer import routing
-from tf_memory.transfer.columns import Columns, without_history
 from tf_memory.transfer.lines import Title
 from tf_memory.transfer.plan import Job, Plan, make_plan
 from tf_memory.transfer.staging import Staging
@@ -88,12 +88,13 @@ async def _stage(staging: Staging, tenant: Tenant, meter: Meter) -> None:
         staging.notes.append(_NAMES_STAY)
     staged = staging.tenants[tenant.name]
     staged.origin = await gateway_of(tenant).origin()
-    async with contextlib.aclosing(gateway_of(tenant).dump()) as pages:
-        async for items, unindexed in pages:
-            keys, history = without_history(items)
-            staged.add_keys(Columns.of_items(keys, unindexed))
-            staged.add_history((ref.key, row.value) for ref, row, _ in history)
-            meter.advance(len(items))
+    async with contextlib.aclosing(gateway_of(tenant).dump_columns()) as pages:
+        async for space, page in pages:
+            if space is Space.JOURNAL:
+                staged.add_history(zip(page.keys, page.values, strict=True))
+            else:
+                staged.add_keys(page)
+            meter.advance(len(page.keys))
     if catalog.names is not None:
         for id in {*catalog.names, *staged.keys.workflows}:
             staged.titles[id] = Title(catalog.names.get(id), catalog.owners.get(id))

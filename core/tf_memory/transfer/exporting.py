@@ -2,8 +2,9 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
-from tf_memory.api.browsing import Entry, State, View, query_of, shows
+from tf_memory.api.browsing import Entry, State, View, query_of
 from tf_memory.api.store import Store
 from tf_memory.api.tenant import Tenant, gateway_of
 from tf_memory.model.arguments import checked
@@ -13,7 +14,6 @@ from tf_memory.model.rows import Space
 from tf_memory.model.sealed import damaged_value, is_damaged
 from tf_memory.retention import Policy, statuses
 from tf_memory.transfer import line_batches
-from tf_memory.transfer.columns import Columns
 
 _PAGE_ROWS = 1000
 
@@ -52,13 +52,16 @@ async def _pages(
 ) -> AsyncIterator[Sequence[bytes | StoreError]]:
     gateway, catalog = gateway_of(tenant), await tenant.catalog()
     now, retention = await gateway.synced_now(), None
-    async for page in gateway.pages(replace(query_of(view, now), limit=_PAGE_ROWS)):
-        items = [item for item in page if shows(view, item, now)]
-        if damaged := [item[0] for item in items if is_damaged(item[1].value)]:
-            yield [damaged_value().at(tenant.name, ref) for ref in damaged]
-            items = [item for item in items if not is_damaged(item[1].value)]
+    async for page in gateway.column_pages(replace(query_of(view, now), limit=_PAGE_ROWS)):
+        kept = [end is None or end > now for end in page.expires]
+        if (glob := view.glob) is not None:
+            kept = [live and glob.matches(key) for live, key in zip(kept, page.keys, strict=True)]
+        shown = page if all(kept) else page.where(kept)
+        if bytes in map(type, shown.values):
+            damaged = list(map(is_damaged, shown.values))
+            yield [damaged_value().at(tenant.name, ref) for ref in shown.where(damaged).refs()]
+            shown = shown.where([not each for each in damaged])
         if view.scope is Space.RECORDS:
-            entries = [Entry(tenant.name, *item) for item in items]
+            entries = list(map(partial(Entry.of, tenant.name), shown.refs(), shown.rows()))
             retention = [each.state.value for each in await statuses(tenant, entries, policy)]
-        lines = line_batches.encode(tenant.name, Columns.of_items(items), catalog, retention)
-        yield lines.splitlines(keepends=True)
+        yield line_batches.encode(tenant.name, shown, catalog, retention).splitlines(keepends=True)

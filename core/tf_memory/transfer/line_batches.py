@@ -14,12 +14,13 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import astuple
 
 from tf_memory.model.catalog import Catalog
+from tf_memory.model.columns import Columns
 from tf_memory.model.errors import InputError
+from tf_memory.model.exact import cell_fields
 from tf_memory.model.limits import MAX_KEY_BYTES, MAX_NAME_BYTES, MAX_VALUE_BYTES
-from tf_memory.model.rows import size_of
+from tf_memory.model.rows import Ref, Row, Space, size_of
 from tf_memory.model.times import to_iso
 from tf_memory.transfer import lines
-from tf_memory.transfer.columns import Columns
 from tf_memory.transfer.lines import Line, Title
 
 
@@ -78,6 +79,23 @@ def _encode_ordinary(
         fields.append([UNSET if id is None else names.get(id) for id in workflows])
         fields.append([catalog.owners.get(id, UNSET) if id else UNSET for id in workflows])
     return _encode(list(map(_Ordinary, *fields, retention or repeat(UNSET))))
+
+
+def encode_history(columns: Columns) -> bytes:
+    """A line for each row of the journal."""
+    keys, values = columns.keys, columns.values
+    if keys and _within_limits(columns):
+        with contextlib.suppress(UnicodeEncodeError):
+            fields: list[Iterable[Any]] = [repeat(UNSET), repeat(UNSET), keys, values]
+            return _encode(list(map(_Ordinary, *fields)))
+    return b"".join(
+        lines.encode(
+            cell_fields("key", key)
+            | cell_fields("value", value)
+            | lines.limit_mark(Ref(Space.JOURNAL, key), Row(value))
+        )
+        for key, value in zip(keys, values, strict=True)
+    )
 
 
 def parse_ordinary(texts: Sequence[str], first_number: int) -> Batch | None:

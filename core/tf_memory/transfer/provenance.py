@@ -14,9 +14,9 @@ from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.operations import delete, write_exactly
 from tf_memory.engine.scratch import KeyList
 from tf_memory.journal import format
+from tf_memory.model.columns import Columns
 from tf_memory.model.query import Query
 from tf_memory.model.rows import Ref, Row, Space, to_bytes, to_text
-from tf_memory.transfer.columns import Columns
 
 _DIGITS = 16
 _DIGESTS_PER_ROW = 4000

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Final, TypeAlias
 from tf_memory.admin.bulk import Meter, Progress
 from tf_memory.api.store import Store
 from tf_memory.model.arguments import checked
+from tf_memory.model.columns import Columns
 from tf_memory.model.errors import CorruptError, InputError, NotFoundError, quoted
 from tf_memory.model.rows import Ref, Space
 from tf_memory.model.sealed import Encryption, no_key
 from tf_memory.sealing.master_key import MasterKey
 from tf_memory.transfer import manifest, routing
-from tf_memory.transfer.columns import Columns
 from tf_memory.transfer.files import explained, read_lines
 from tf_memory.transfer.line_batches import Batch
 from tf_memory.transfer.manifest import Manifest, Saved

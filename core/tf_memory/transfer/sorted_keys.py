@@ -6,10 +6,10 @@ from itertools import islice
 
 from tf_memory.engine.batches import chunks
 from tf_memory.engine.scratch import Fields, KeyList, place_of
+from tf_memory.model.columns import Columns
 from tf_memory.model.errors import InputError
 from tf_memory.model.query import PAGE_BYTES
 from tf_memory.model.rows import Ref, Scope, Space, is_unicode
-from tf_memory.transfer.columns import Columns
 
 _PAGE_ROWS = 1000
 
@@ -89,8 +89,8 @@ class SortedKeys:
         is_large = count > 2 * _PAGE_ROWS or sum(map(len, columns.values)) > 2 * PAGE_BYTES
         if 0 < records < count or (is_large and count > 1):
             cut = (count - records) % count or count // 2
-            self._add_pages(Columns._make(each[:cut] for each in columns))
-            self._add_pages(Columns._make(each[cut:] for each in columns))
+            self._add_pages(columns.part(None, cut))
+            self._add_pages(columns.part(cut, None))
         else:
             self._last = columns.ref(-1)
             self._pages.add(self._last, tuple(columns))

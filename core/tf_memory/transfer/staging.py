@@ -9,9 +9,9 @@ from tf_memory.engine.batches import chunks
 from tf_memory.engine.scratch import KeyList, Scratch
 from tf_memory.journal import format
 from tf_memory.model import locks
+from tf_memory.model.columns import Columns
 from tf_memory.model.errors import StoreError
 from tf_memory.model.rows import Cell, Ref, Space
-from tf_memory.transfer.columns import Columns
 from tf_memory.transfer.lines import Title
 from tf_memory.transfer.sorted_keys import SortedKeys
 

@@ -9,9 +9,9 @@ from typing import Final, Literal, NamedTuple, TypeAlias
 from tf_memory.engine.batches import REQUESTS_AT_ONCE, chunks
 from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.scratch import Fields, place_of
-from tf_memory.model.query import Item, Query
+from tf_memory.model.columns import Columns
+from tf_memory.model.query import Query
 from tf_memory.model.rows import Ref, Row, Space, size_of
-from tf_memory.transfer.columns import Columns
 
 SAME: Final = True
 
@@ -47,7 +47,7 @@ class TargetReader:
         self._budget = budget
         self._on_other = on_other
         self._pages = self._list()
-        self._ahead: list[Item] = []
+        self._ahead = Columns()
         self._passed: Fields = ()
 
     async def look_up(self, page: Columns) -> list[Found] | None:
@@ -56,45 +56,57 @@ class TargetReader:
         last = place_of(page.ref(-1))
         wanted: dict[Ref, Row] = {}
         found: dict[Ref, Found] = {}
-        async for rows in self._up_to(page, last):
-            wanted = wanted or dict(zip(page.refs(), page.rows(), strict=True))
-            for ref, row, _ in rows:
+
+        def compare(rows: Iterable[tuple[Ref, Row | None]]) -> None:
+            if not wanted:
+                wanted.update(zip(page.refs(), page.rows(), strict=True))
+            for ref, row in rows:
                 if (ours := wanted.get(ref)) is None:
-                    self._other(ref, row, last)
+                    if row is not None:
+                        self._other(ref, row, last)
                 elif row is not None:
                     found[ref] = SAME if row == ours or is_as_wanted(row, ours) else seen_of(row)
+
+        while (listed := await self._next()).keys:
+            places = range(len(listed.keys))
+            cut = bisect_right(places, last, key=lambda at: place_of(listed.ref(at)))
+            theirs, self._ahead = listed.part(None, cut), listed.part(cut, None)
+            if theirs.has_the_rows_of(page):
+                self._passed = last
+                return [SAME] * cut
+            if cut:
+                compare(zip(theirs.refs(), theirs.rows(), strict=True))
+            if self._ahead.keys:
+                break
+        else:
+            for refs in chunks(page.refs(), REQUESTS_AT_ONCE) if self._budget < 0 else ():
+                compare((await self._gateway.read_together(refs)).items())
         self._passed = last
         return list(map(found.get, wanted)) if found else None
 
     async def finish(self) -> None:
-        while self._budget == math.inf and (items := self._ahead or await anext(self._pages, [])):
-            self._ahead = []
-            for ref, row, _ in items:
+        while self._budget == math.inf and (listed := await self._next()).keys:
+            for ref, row in zip(listed.refs(), listed.rows(), strict=True):
                 self._other(ref, row, (math.inf,))
 
-    async def _up_to(self, page: Columns, last: Fields) -> AsyncIterator[Iterable[Fields]]:
-        while items := self._ahead or await anext(self._pages, []):
-            cut = bisect_right(items, last, key=lambda item: place_of(item.ref))
-            self._ahead = items[cut:]
-            if cut:
-                yield items[:cut]
-            if self._ahead:
-                return
-        for refs in chunks(page.refs(), REQUESTS_AT_ONCE) if self._budget < 0 else ():
-            rows = await self._gateway.read_together(refs)
-            yield [(ref, row, 0) for ref, row in rows.items()]
+    async def _next(self) -> Columns:
+        ahead, self._ahead = self._ahead, Columns()
+        if not ahead.keys:
+            async for listed in self._pages:  # anext() takes a default that is a tuple apart
+                return listed
+        return ahead
 
     def _other(self, ref: Ref, row: Row, last: Fields) -> None:
         # A key that is listed out of its turn may be in another page, and must not be removed.
         if self._budget == math.inf and self._passed < place_of(ref) <= last:
             self._on_other(ref, row)
 
-    async def _list(self) -> AsyncIterator[list[Item]]:
+    async def _list(self) -> AsyncIterator[Columns]:
         for space in (Space.WORKFLOWS, Space.RECORDS):
             query = Query(space, limit=int(min(self._budget + 1, _ROWS_PER_PAGE)))
-            async for items in self._gateway.pages(query):
-                yield items
-                self._budget -= len(items)
+            async for listed in self._gateway.column_pages(query):
+                yield listed
+                self._budget -= len(listed.keys)
                 if self._budget < 0:
                     return
 

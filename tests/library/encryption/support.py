@@ -31,7 +31,7 @@ async def every_row(store, *, as_stored=False):
     for name in await store.tenants():
         gateway = gateway_of(store.tenant(name))
         async with contextlib.aclosing((gateway.as_stored() if as_stored else gateway).dump()) as d:
-            async for items, _ in d:
+            async for items in d:
                 rows |= {(name, ref): row for ref, row, _ in items}
     return rows
 

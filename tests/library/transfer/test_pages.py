@@ -1,7 +1,9 @@
 """Keys travel many at a time, and come out as they would one by one."""
 
+import contextlib
 import json
 import random
+import sqlite3
 import subprocess
 import sys
 
@@ -21,10 +23,13 @@ from tests.library.transfer.support import (
     put,
 )
 from tf_memory import InputError, Operator, Ref, Row, Space
+from tf_memory.api.tenant import gateway_of
+from tf_memory.backends.protocol import Backend
 from tf_memory.engine import gateway
 from tf_memory.journal import format
 from tf_memory.model.catalog import Catalog
-from tf_memory.model.query import whole_item
+from tf_memory.model.columns import Columns
+from tf_memory.model.query import Item, Query, whole_item
 from tf_memory.model.times import to_datetime, to_iso
 from tf_memory.transfer import (
     Tally,
@@ -38,7 +43,6 @@ from tf_memory.transfer import (
     sorted_keys,
     target,
 )
-from tf_memory.transfer.columns import Columns
 
 CATALOGS = [Catalog(), Catalog(names={"sync": "Order sync"}, owners={"sync": "ann"})]
 TIMES = [None, NOW, NOW // 1000, 5, True, to_iso(NOW + 1), "2027-01-31", "soon"]
@@ -202,3 +206,46 @@ async def test_a_long_job_takes_long_batches_only_while_it_has_the_file_to_itsel
         done.clear()
         await Operator(other).undo("acme", progress=lambda rows, _: done.append(rows))
     assert done == [200, 400, 600, 800, 1000]
+
+
+ODD_SQL = [
+    "INSERT INTO workflow_memory VALUES (x'ff00', x'6b00', 'in BLOBs', 1, NULL)",
+    "INSERT INTO workflow_memory VALUES ('sync', x'6b', CAST(x'c328' AS TEXT), 'soon', 1.5)",
+    "INSERT INTO workflow_memory VALUES ('', '', x'', 0, 0)",
+    "INSERT INTO kv VALUES (x'6b', 'under a BLOB')",
+]
+
+
+def flat(pages):
+    return [key for page in pages for key in zip(*page, strict=True)]
+
+
+@pytest.mark.parametrize("limit", [1, 3, 1000])
+async def test_columns_hold_the_rows_that_a_listing_gives(other, tmp_path, limit):
+    large = {Ref("large", str(n)): Row("é" * 900_000, NOW, NOW - n) for n in range(4)}
+    await put(other, AWKWARD | large | numbered(5))
+    await imported(other, line("journaled"))
+    with contextlib.closing(sqlite3.connect(tmp_path / "other" / "acme.db")) as db, db:
+        for statement in ODD_SQL:
+            db.execute(statement)
+    tenant = gateway_of(other.tenant("acme"))
+    for scope in (*Space, "sync", "large", "absent"):
+        query = Query(scope, limit=limit)
+        listed = [Columns.of_items(items) async for items in tenant.pages(query)]
+        pages = [page async for page in tenant.column_pages(query)]
+        assert [flat([page]) for page in pages] == [flat([page]) for page in listed]
+        assert bool(pages) == (scope != "absent")
+    by_default = [pair async for pair in Backend.dump_columns(other._backend, "acme")]
+    dumped = [pair async for pair in other._backend.dump_columns("acme")]
+    assert [space for space, _ in dumped] == [space for space, _ in by_default]
+    assert flat(page for _, page in dumped) == flat(page for _, page in by_default)
+
+
+def test_journal_rows_that_are_written_together_are_written_as_one_by_one():
+    usual = Item(Ref(Space.JOURNAL, "c:1"), Row('{"a": "\0\x7f\u2028é"}'), 0)
+    blob = Item(Ref(Space.JOURNAL, "c:2"), Row(b"\xff"), 0)
+    for row in (Row(""), *(Row(each.value) for each in AWKWARD.values())):
+        items = [usual, usual._replace(row=row)]
+        together = line_batches.encode_history(Columns.of_items(items))
+        one_by_one = line_batches.encode_history(Columns.of_items([*items, blob]))
+        assert together.splitlines() == one_by_one.splitlines()[:2]

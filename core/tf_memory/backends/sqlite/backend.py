@@ -9,11 +9,11 @@ import os
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, Hashable, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from tf_memory.backends.forks import this_thread
 from tf_memory.backends.protocol import EVERY_SPACE, Commit, HostedBackend, Options
@@ -44,11 +44,14 @@ from tf_memory.hosts import HOSTS, SEARCH_INDEXES
 from tf_memory.hosts.host import RunningHost
 from tf_memory.hosts.triggerfish_search import AS_THEY_ARE, Memories, SearchIndex, Unindexed
 from tf_memory.model.catalog import Catalog, Run
+from tf_memory.model.columns import ColumnPage, Columns, column_pages
 from tf_memory.model.query import Count, Item, Page, Query, pages
 from tf_memory.model.rows import Ref, Row, Space
 from tf_memory.model.sealed import Encryption, given_key
 from tf_memory.model.standby import Standby, require_writer, unless_promoted
 from tf_memory.model.whole_words import Match, Word
+
+T = TypeVar("T")
 
 _SLICE_SECONDS = 0.002
 """Point reads run on the event loop for this long before they let other tasks run."""
@@ -123,6 +126,10 @@ class SqliteBackend(HostedBackend):
     async def scan(self, tenant: str, query: Query) -> Page:
         return await self._files.query(tenant, partial(queries.scan, query=query), Page([], False))
 
+    async def scan_columns(self, tenant: str, query: Query) -> ColumnPage:
+        scan = partial(queries.scan_columns, query=query)
+        return await self._files.query(tenant, scan, ColumnPage(Columns(), False))
+
     def folds(self, query: Query) -> bool:
         return True
 
@@ -181,6 +188,16 @@ class SqliteBackend(HostedBackend):
         return file is not None and file.for_threads.commit(commit)
 
     async def dump(self, tenant: str) -> AsyncGenerator[list[Item], None]:
+        async with contextlib.aclosing(self._dump(tenant, pages, queries.scan)) as dumped:
+            async for _, items in dumped:
+                yield items
+
+    def dump_columns(self, tenant: str) -> AsyncGenerator[tuple[Space, Columns], None]:
+        return self._dump(tenant, column_pages, queries.scan_columns)
+
+    async def _dump(
+        self, tenant: str, paged: Callable[..., AsyncIterator[T]], scan: Callable[..., object]
+    ) -> AsyncGenerator[tuple[Space, T], None]:
         async def begin(file: TenantFile) -> tuple[TenantFile, Worker]:
             return file, await file.start_reader(in_one_snapshot=True)
 
@@ -190,11 +207,10 @@ class SqliteBackend(HostedBackend):
         try:
             for space in EVERY_SPACE:
                 with explained(file.path), file.whole_reads():
-                    async for items in pages(
-                        lambda q: reader.run(partial(queries.scan, query=q)),
-                        Query(space, limit=1000),
+                    async for page in paged(
+                        lambda q: reader.run(partial(scan, query=q)), Query(space, limit=1000)
                     ):
-                        yield items
+                        yield space, page
         finally:
             await reader.close()
 

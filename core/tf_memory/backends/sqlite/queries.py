@@ -19,7 +19,8 @@ from tf_memory.backends.sqlite.cells import (
 from tf_memory.backends.sqlite.faults import is_missing_table
 from tf_memory.backends.sqlite.matching import holds
 from tf_memory.hosts.medea import EXPIRY_INDEX
-from tf_memory.model.query import NEVER, Count, Item, Order, Page, Query, decode_start
+from tf_memory.model.columns import ColumnPage, Columns
+from tf_memory.model.query import NEVER, PAGE_BYTES, Count, Item, Order, Page, Query, decode_start
 from tf_memory.model.rows import Ref, Row, Scope, Space, size_of, to_text
 
 T = TypeVar("T")
@@ -116,6 +117,19 @@ def by_rowid(
 
 
 def scan(db: sqlite3.Connection, query: Query) -> Page:
+    items = _whole_items if query.preview is None else _cut_items
+    return _select(
+        db, query, lambda cursor: query.fill(items(query.scope, cursor)), Page([], False)
+    )
+
+
+def scan_columns(db: sqlite3.Connection, query: Query) -> ColumnPage:
+    return _select(db, query, partial(_columns, query.limit), ColumnPage(Columns(), False))
+
+
+def _select(
+    db: sqlite3.Connection, query: Query, take: Callable[[sqlite3.Cursor], T], if_no_table: T
+) -> T:
     value = "value"
     if query.preview is not None:
         value = f"substr(CAST(value AS BLOB), 1, {query.preview:d})"
@@ -129,20 +143,37 @@ def scan(db: sqlite3.Connection, query: Query) -> Page:
         f" ORDER BY {', '.join(term + direction for term in _sort_terms(query))}"
         f" LIMIT {query.limit:d}"
     )
-    items = _whole_items if query.preview is None else _cut_items
 
-    def read_page() -> Page:
+    def read_page() -> T:
         # An open cursor would pin its snapshot, and the host's WAL could not be reset.
         with contextlib.closing(db.execute(sql, arguments)) as cursor:
-            return query.fill(items(query.scope, cursor))
+            return take(cursor)
 
     with _table_optional():
         return _as_utf8(db, read_page)
-    return Page([], False)
+    return if_no_table
+
+
+def _columns(limit: int, cursor: sqlite3.Cursor) -> ColumnPage:
+    rows, held = [], 0
+    for row in cursor:
+        rows.append(row)
+        if (held := held + len(row[1] or "")) > PAGE_BYTES:
+            break
+    if not rows:
+        return ColumnPage(Columns(), False)
+    keys, values, workflows, *times = zip(*rows, strict=True)
+    if bytes in {*map(type, keys), *map(type, workflows)}:
+        keys = tuple(map(read_key, keys))
+        workflows = tuple(None if id is None else read_key(id) for id in workflows)
+    if None in values:
+        values = tuple("" if value is None else value for value in values)
+    more = len(rows) >= limit or held > PAGE_BYTES
+    return ColumnPage(Columns.of_stored(workflows, keys, values, *times), more)
 
 
 def _whole_items(scope: Scope, cursor: sqlite3.Cursor) -> Iterator[Item]:
-    """Every row of bulk work passes here, so the usual one calls no function of ours."""
+    """Every listed row passes here, so the usual one calls no function of ours."""
     for key, value, workflow, updated_at, expires_at in cursor:
         if type(workflow) is not str:
             workflow = scope if workflow is None else read_key(workflow)
