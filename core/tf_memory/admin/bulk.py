@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from tf_memory.admin.entrance import Entrance, Intent
 from tf_memory.api.browsing import Address
@@ -17,6 +17,8 @@ from tf_memory.journal.format import Change
 from tf_memory.journal.links import new_operation
 from tf_memory.model.errors import StandbyError, StoreError
 from tf_memory.model.rows import Ref, Rows
+
+T = TypeVar("T")
 
 Progress: TypeAlias = Callable[[int, int], None]
 """Called with how much is done, and of how much; that is 0 while it is unknown."""
@@ -150,12 +152,9 @@ class Bulk:
                 return running.refusal().at(gateway.tenant)
         return None
 
-    def change(self, gateway: Gateway, intent: Intent, of: int = 0) -> "BulkChange":
-        """For `async with`: the steps that are added become one entry of the tenant's journal.
-
-        `of` is as for `Gateway.batch_rows`.
-        """
-        return BulkChange(self, gateway, intent, of)
+    def change(self, gateway: Gateway, intent: Intent) -> "BulkChange":
+        """For `async with`: the steps that are added become one entry of the tenant's journal."""
+        return BulkChange(self, gateway, intent)
 
     def note_remains(self, sentences: Iterable[str]) -> None:
         self.report.add(Report(remains=list(sentences)))
@@ -166,10 +165,16 @@ class Bulk:
             self.report.skipped_keys.append(Address(tenant, ref.workflow, ref.key))
 
 
+def per_step(gateway: Gateway, batch: list[T]) -> list[list[T]]:
+    """One step takes a whole batch, where one commit can."""
+    return [batch] if gateway.atomic else [[each] for each in batch]
+
+
 class BulkChange(Batcher[BulkStep]):
-    def __init__(self, bulk: Bulk, gateway: Gateway, intent: Intent, of: int) -> None:
-        super().__init__(self.commit, partial(gateway.batch_rows, of))
+    def __init__(self, bulk: Bulk, gateway: Gateway, intent: Intent) -> None:
+        super().__init__(self.commit, gateway.batch_rows)
         self._bulk = bulk
+        self._gateway = gateway
         self._tenant = gateway.tenant
         self._entrance = bulk.entrance(gateway, intent)
         self._reported = 0
@@ -187,6 +192,14 @@ class BulkChange(Batcher[BulkStep]):
         for step, result in zip(steps, results, strict=True):
             outcomes |= result if isinstance(result, dict) else {step.refs[0]: result}
         self._bulk.tally(self._tenant, outcomes)
+
+    def many_a_step(self, step: Callable[[list[T]], BulkStep], of: int) -> Batcher[T]:
+        """In place of `add`, for `async with`. `of` is as for `Gateway.batch_rows`."""
+
+        async def commit(batch: list[T]) -> None:
+            await self.commit(list(map(step, per_step(self._gateway, batch))))
+
+        return Batcher(commit, partial(self._gateway.batch_rows, of))
 
     async def remark(self, changes: Sequence[Change]) -> None:
         """As `Entrance.remark`."""

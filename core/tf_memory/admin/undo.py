@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-from tf_memory.admin.bulk import Bulk, Progress, Report
+from tf_memory.admin.bulk import Bulk, Outcomes, Progress, Report
 from tf_memory.admin.changeset import Changeset, Part, other_half
 from tf_memory.admin.entrance import Intent
-from tf_memory.admin.hops import Swap
 from tf_memory.admin.since import what_happened_since
 from tf_memory.admin.unmoving import unmove
 from tf_memory.api.store import Store
@@ -16,7 +15,7 @@ from tf_memory.journal import acks, format
 from tf_memory.journal.format import Change, Detail, JournalEntry
 from tf_memory.journal.links import Route
 from tf_memory.model.errors import ConflictError, InputError, StoreError
-from tf_memory.model.rows import Rows
+from tf_memory.model.rows import Ref, Row, Rows, unless_expired
 
 
 async def undo(
@@ -84,14 +83,17 @@ class _Undoing:
         if entry.route is not None:
             new_ids = await unmove(self._store, bulk, halves, intent)
         else:
-            async with bulk.change(gateway, intent, entry.count) as restoring:
+            async with bulk.change(gateway, intent) as restoring:
                 remarks = []
-                async for change in self._store.tenant(name).journal.changes(entry):
-                    if change.is_remark:
-                        remarks.append(acks.opposite(change))
-                    else:
-                        erased += not change.has_values
-                        await restoring.add(_restore(change), _size(change))
+                async with restoring.many_a_step(_restore, entry.count) as batches:
+                    async for change in self._store.tenant(name).journal.changes(entry):
+                        if change.is_remark:
+                            remarks.append(acks.opposite(change))
+                        elif change.has_values:
+                            await batches.add(change, _size(change))
+                        else:
+                            erased += 1
+                            restoring.skip([change.ref])
                 await restoring.remark(remarks)
             new_ids = report.entries
         if report.skipped > skipped and report.applied + report.unchanged == done:
@@ -141,10 +143,22 @@ async def _nothing_restored(
     ).at(gateway.tenant, ref)
 
 
-def _restore(change: Change) -> Operation[bool | None]:
-    if not change.has_values:
-        return Operation((change.ref,), lambda rows, now: (NOTHING, None))
-    return Swap(change.ref, change.after, change.before, change.unindexed).step()
+def _restore(changes: list[Change]) -> Operation[Outcomes]:
+    def decide(rows: Rows, now: int) -> Decision[Outcomes]:
+        writes: dict[Ref, Row | None] = {}
+        outcomes: Outcomes = {}
+        for change in changes:
+            ref, row = change.ref, rows[change.ref]
+            if row == change.before:
+                outcomes[ref] = False
+            elif unless_expired(row, now) == unless_expired(change.after, now):
+                writes[ref], outcomes[ref] = change.before, True
+            else:
+                outcomes[ref] = None
+        return writes, outcomes
+
+    unindexed = {change.ref: True for change in changes if change.unindexed}
+    return Operation([change.ref for change in changes], decide, unindexed=unindexed)
 
 
 def _mark(id: str, undone_by: str | None) -> Operation[None]:

@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
-from typing import TypeVar
 
-from tf_memory.admin.bulk import Bulk, Outcomes
+from tf_memory.admin.bulk import Bulk, Outcomes, per_step
 from tf_memory.admin.entrance import Intent, compact_erased
 from tf_memory.api.browsing import Address
 from tf_memory.engine.batches import BATCH_ROWS, Batcher, chunks
@@ -19,8 +18,6 @@ from tf_memory.transfer.comparison import WRITES, Comparison, Difference, Effect
 from tf_memory.transfer.merging import adopt, adopt_wording
 from tf_memory.transfer.staging import JournalRow
 from tf_memory.transfer.target import Seen, dated, is_as_wanted
-
-T = TypeVar("T")
 
 
 class TenantWriter:
@@ -57,7 +54,7 @@ class TenantWriter:
         staged, gateway = self._comparison.staged, self._gateway
 
         async def commit(rows: list[JournalRow]) -> None:
-            await gateway.commit_each([adopt(some) for some in self._per_step(rows)])
+            await gateway.commit_each([adopt(some) for some in per_step(gateway, rows)])
             self._bulk.meter.advance(len(rows))
 
         for part in (_journal_rows(staged.head), staged.details, _journal_rows(staged.entries)):
@@ -74,13 +71,10 @@ class TenantWriter:
     async def write(self, effects: Iterable[Effect], intent: Intent) -> None:
         """The keys with these effects, as one entry of the journal."""
         comparison, erased = self._comparison, self._comparison.merge.erased
-
-        async def commit(pairs: list[Pair]) -> None:
-            await change.commit([_step(some, comparison) for some in self._per_step(pairs)])
-
+        step = partial(_step, comparison=comparison)
         async with (
             self._bulk.change(self._gateway, intent) as change,
-            Batcher(commit, partial(self._gateway.batch_rows, comparison.tally.writes)) as batches,
+            change.many_a_step(step, comparison.tally.writes) as batches,
         ):
             async for pairs in comparison.planned(effects):
                 for pair in [p for p in pairs if erased.get(p.ref) is None] if erased else pairs:
@@ -111,10 +105,6 @@ class TenantWriter:
         if verify and wrong > 0:
             which = "1 key does" if wrong == 1 else f"{wrong:,} keys do"
             raise _not_as_written(which).at(tenant, example)
-
-    def _per_step(self, batch: list[T]) -> list[list[T]]:
-        """One step takes a whole batch, where one commit can."""
-        return [batch] if self._gateway.atomic else [[each] for each in batch]
 
 
 def _journal_rows(part: KeyList) -> Iterator[JournalRow]:

@@ -163,3 +163,15 @@ async def test_a_tenant_that_a_key_came_from_cannot_stop_its_erase(store, tmp_pa
         receipt = await Operator(store).delete(Address("globex", "sync", FLAG.key), erase=True)
     assert receipt
     assert "moved here from 'acme'" in receipt.remains[0]
+
+
+async def test_an_undo_counts_each_key_whose_name_was_erased(store):
+    operator, named = Operator(store), [Address("acme", "sync", name) for name in "abc"]
+    for address in named:
+        await operator.set(address, "1")
+    chosen = Selection([await seen(store, address) for address in named])
+    entry = (await operator.expire_all(chosen, 60)).entries["acme"]
+    for address in named[:2]:
+        await operator.delete(address, erase=True)
+    report = await operator.undo("acme", entry)
+    assert (report.applied, report.skipped) == (1, 2)
