@@ -48,14 +48,17 @@ async def enable(store: Store, *, progress: Progress | None = None) -> Report:
 async def disable(store: Store, *, progress: Progress | None = None) -> Report:
     """Decrypt the store, which earlier releases then open again. It is safe to repeat.
 
-    This user's recordings and kept drafts of it are decrypted too, if they have its key.
+    This user's recordings and kept drafts of it are decrypted too, if they have its key. Of a
+    plain store it decrypts only the recordings, and `applied` counts those. Otherwise
     `applied` counts the rows that were opened, and `skipped` the values that fail to open, which
-    stay marked. With `failures` it is unfinished. Raises InputError if the store is not
+    stay marked. With `failures` it is unfinished. Raises InputError if nothing is
     encrypted, and MasterKeyError for another key.
     """
     stored, master = await begin(store)
     if await stored.encryption() is None:
-        raise not_encrypted(store)
+        if (report := await elsewhere.decrypt_recordings(stored)) is None:
+            raise not_encrypted(store)
+        return report
     return await _convert(store, stored, master, "disabling", progress)
 
 
@@ -100,7 +103,7 @@ async def _convert(
     if sealing and stored.compacts_all_tenants:
         await _compact(bulk, stored)
     if sealing or not report.failures:
-        report.remains += await elsewhere.convert(stored, master, sealing=sealing)
+        await elsewhere.convert(stored, master, report, sealing=sealing)
     if not report.failures:
         await change_record(stored, finished)
     return report

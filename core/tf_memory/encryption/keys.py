@@ -7,7 +7,7 @@ from functools import partial
 
 from tf_memory.admin.bulk import Report
 from tf_memory.api.store import Store
-from tf_memory.encryption.elsewhere import in_each_recording
+from tf_memory.encryption.elsewhere import in_each_recording, note_missed
 from tf_memory.encryption.records import begin, change_record, not_encrypted, require_apart
 from tf_memory.model.arguments import checked
 from tf_memory.model.errors import MasterKeyError, StoreError
@@ -74,6 +74,6 @@ async def rotate(store: Store, to: str | MasterKey) -> Report:
     failures = await in_each_recording(stored, in_recording)
     if not any(reached):
         raise failures[0] if failures else not_encrypted(store)
-    report.remains += [f"{error.problem}. It may keep its old master key." for error in failures]
+    note_missed(report, failures, "It may keep its old master key")
     report.remains += [_NOT_REACHED, *[_ON_A_SERVER] * bool(stored.remote and reached[0])]
     return report

@@ -25,9 +25,12 @@ async def encrypt(recording: Recording, master: MasterKey) -> None:
     await recording.scrub()
 
 
-async def decrypt(recording: Recording) -> None:
+async def decrypt(recording: Recording) -> bool:
+    """False if it was plain."""
+    changed = False
     while (seen := await record_of(recording)) is not None:
-        await recording.write(partial(_swap, seen, Seal()))
+        changed = await recording.write(partial(_swap, seen, Seal()))
+    return changed
 
 
 async def rewrap(
