@@ -79,7 +79,7 @@ async def status(store: Store, *, progress: Progress | None = None) -> StoreStat
         encrypted, opens = seal.record is not None, seal.refusal is None
         found.recordings.append(RecordingStatus(recording.folder, encrypted, opens))
 
-    stored, meter = gateway_to_all(store).as_stored(), Meter(progress)
+    stored, meter = gateway_to_all(store.present).as_stored(), Meter(progress)
     await stored.require_store()
     record, master = await stored.encryption(), store.master_key
     if record is not None and master is not None and master.source is not None:
