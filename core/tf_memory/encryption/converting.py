@@ -48,11 +48,10 @@ async def enable(store: Store, *, progress: Progress | None = None) -> Report:
 async def disable(store: Store, *, progress: Progress | None = None) -> Report:
     """Decrypt the store, which earlier releases then open again. It is safe to repeat.
 
-    This user's recordings and kept drafts of it are decrypted too, if they have its key. Of a
-    plain store it decrypts only the recordings, and `applied` counts those. Otherwise
+    This user's recordings and kept drafts of it are decrypted too, if they have its key.
     `applied` counts the rows that were opened, and `skipped` the values that fail to open, which
-    stay marked. With `failures` it is unfinished. Raises InputError if nothing is
-    encrypted, and MasterKeyError for another key.
+    stay marked. Of a plain store it decrypts, and counts, only the recordings. With `failures` it
+    is unfinished. Raises InputError if nothing is encrypted, and MasterKeyError for another key.
     """
     stored, master = await begin(store)
     if await stored.encryption() is None:
