@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from tf_memory.doctor.key_shapes import shape_of
-from tf_memory.masking.sieve import Sieve, any_of
+from tf_memory.masking.sieve import CaselessSieve, word_ends
 from tf_memory.masking.words import vocabulary, words_of
 from tf_memory.model.errors import InputError
 from tf_memory.model.times import SECOND, parse_time, to_ms
@@ -44,7 +44,11 @@ _ANY_WORK = "|".join(sorted(_WORK))
 _NAMES_WORK = re.compile(rf"(?:{_ANY_WORK})(?:[-_:.]?(?:meta|info))?", re.IGNORECASE)
 _FLAG_WORDS = _LOCKS | _UNDER_WAY | _UNDER_WAY_IF_ASKED | _WAITING | _STATUS
 _FLAG_WORDS |= vocabulary("locked lockfile active progress flight")
-FLAG_NAMES = Sieve(rf"{any_of(_FLAG_WORDS)}|(?:^|\n)(?i:{_NAMES_WORK.pattern})\n")
+FLAG_NAMES = CaselessSieve(
+    {word: rf"{word}(?<![^\n]{word})(?:[-_:.]?(?:meta|info))?\n" for word in _WORK}
+    | word_ends(_FLAG_WORDS)
+    | {word: word for word in _WORK & _FLAG_WORDS}
+)
 """It holds back each key that `may_name_a_flag`."""
 _RUN_TOGETHER = re.compile(rf"\b(?:({_ANY_WORK})lock|lockfile)$")
 _ASKED = re.compile(rf"\b(?:is|currently) (?:{'|'.join(sorted(_UNDER_WAY_IF_ASKED))})\b")

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 
-from tf_memory.backends.forks import this_thread
 from tf_memory.doctor.checks import NEAR_ANY_CAP
 from tf_memory.doctor.flags import FLAG_NAMES, may_name_a_flag
 from tf_memory.doctor.key_shapes import shapes_of
@@ -31,8 +30,7 @@ class Screening:
         """All the rows of which `check` can have a finding, and whether that can be a secret."""
         values = list(map(itemgetter(0), self._rows))
         texts = [value if type(value) is str else to_text(value) for value in values]
-        with this_thread.no_fork:
-            found = may_hold_secrets(self.keys, texts)
+        found = may_hold_secrets(self.keys, texts)
         found.update(self._with_keys(SECRET_NAMES, names_a_secret))
         sizes = self._sizes if self.largest >= NEAR_ANY_CAP else ()
         large = (number for number, size in enumerate(sizes) if size >= NEAR_ANY_CAP)
@@ -41,8 +39,7 @@ class Screening:
         return {number: number in found for number in sorted(found.union(large, damaged))}
 
     def _with_keys(self, sieve: Sieve, confirm: Callable[[str], bool]) -> list[int]:
-        with this_thread.no_fork:
-            held_back = [self._distinct[number] for number in sieve.among(self._distinct)]
+        held_back = [self._distinct[number] for number in sieve.among(self._distinct)]
         if not (chosen := set(filter(confirm, held_back))):
             return []
         return [number for number, shape in enumerate(self.shapes) if shape in chosen]

@@ -9,7 +9,6 @@ from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 from tf_memory.hosts import ACCESS_CODES
-from tf_memory.masking.literals import LONG_TEXT, literals_in
 from tf_memory.masking.names import (
     ANY_STEM,
     CURSOR_WORDS,
@@ -73,16 +72,15 @@ _TO_NEXT_SETTING = re.compile(r"(?:(?!;[\w .-]{1,40}+=|;(?!\S)|[ \t&]++[\w.-]++=
 _CONTINUED = re.compile(r"[ \t\r]*+\n([ \t]++)[^\s=][^=\r\n]*+(?!=)")
 _PAIRED_ELEMENT = re.compile(r"(?:val|value|key)(?:>| [\w:]++=)")
 _PAIRED_ASSIGNMENT = re.compile(r"val(?:ue)?s?[ \t]*+=")
-NEEDED_FOR_A_FIELD = "(?i:{})".format(
-    "|".join(
-        [
-            rf"""(?:{"|".join(STEMS)})(?:[\w.?-]*[ \t]*[=:>]|[^"'\n=]*["'])""",
-            r"\\u00|(?:val|value|key)(?:>| [\w:?]+=)|val(?:ue)?s?[ \t]*=",
-            *map(re.escape, _UNQUOTED_PAIR),
-        ]
-    )
-)
-"""For RE2. A whole text in which `field_secrets` finds a name of a secret has a match."""
+# A name that goes on for too long to be read from each start counts as one.
+_TO_A_VALUE = r"""(?:[\w.?-]{0,300}+[ \t]*+[=:>]|[^"'\n=]{0,300}+[^\n=])"""
+NEEDED_FOR_A_FIELD = {
+    **{stem: stem + _TO_A_VALUE for stem in STEMS},
+    **{mark: re.escape(mark) for mark in (*_UNQUOTED_PAIR, "\\u00")},
+    "key": rf"key(?:{_TO_A_VALUE}| [\w:?]++=)",
+    "val": r"val(?:(?:ue)?(?:>| [\w:?]++=)|(?:ue)?s?[ \t]*+=)",
+}
+"""For a sieve. A whole text in which `field_secrets` finds a name of a secret has a match."""
 _WORD = re.compile(r"\w*+")
 _CODE = SecretName(Holds.PASSWORD, sure=False)
 _UNSEEN_NAME = SecretName(Holds.PASSWORD, sure=False, ambiguous=True)
@@ -140,8 +138,7 @@ def field_secrets(source: Source) -> Iterator[Secret]:
 def _fields(source: Source) -> Iterator[_Field]:
     text, lower = source.text, source.lower
     has_code = _access_code_under(source.key) is not None
-    held = literals_in(lower, [*_STARTS]) if len(lower) >= LONG_TEXT else lower
-    stems = [stem for stem in _STARTS if stem in held and (has_code or stem != "code")]
+    stems = [stem for stem in _STARTS if stem in lower and (has_code or stem != "code")]
     has_pairs = source.cut and ("val" in lower or '"v' in lower)
     for found in (found for stem in stems for found in _field_pattern(stem).finditer(lower)):
         stem, quoted = found.start(), found.lastgroup != "sign"

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import groupby
 from typing import NamedTuple
 
 from tf_memory.hosts import ACCESS_CODES
-from tf_memory.masking.literals import LONG_TEXT, literals_in
+from tf_memory.masking.literals import LONG_TEXT, Literals, Words, any_literal, pieces
 from tf_memory.masking.names import is_password, looks_random
 from tf_memory.masking.source import Secret, Source
 from tf_memory.masking.urls import DSN_STARTS, dsn_passwords, url_passwords
@@ -169,32 +168,23 @@ _PEM_START = re.compile(r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 _PEM_END = re.compile(r"-----END [A-Z0-9 ]{0,50}-----")
 _PLAIN_WORD = re.compile(r"[a-z_-]{,12}")
 _OTHER_STARTS = ("://", ":\\", "-----BEGIN")
-_PREFIXES = sorted([*_BY_PREFIX, *_OTHER_STARTS, *DSN_STARTS])[::-1]
-# Longest first, and grouped by their first character, which makes the search several times quicker.
-_ANY_PREFIX = re.compile(
-    "|".join(
-        f"{re.escape(first)}(?:{'|'.join(re.escape(prefix[1:]) for prefix in group)})"
-        for first, group in groupby(_PREFIXES, lambda p: p[0])
-    )
-)
+_PREFIXES = [*_BY_PREFIX, *_OTHER_STARTS, *DSN_STARTS]
+_ANY_PREFIX = re.compile(any_literal(_PREFIXES))
 _FOLLOWED_BY = {
     "pat": rf"{_ALNUM}{{14}}\.",
     "SK": f"{_HEX}{{8}}",
     "key-": f"{_HEX}{{32}}",
-    "Basic": r" +[\w+/=.~\\-]{8}",
-    "machine": r"(?:\s|\\+[nrt])+[^\s]+(?:\s|\\+[nrt])+login",
+    "Basic": r" ++[\w+/=.~\\-]{8}",
+    "machine": f"{_GAP}{_ITEM}{_GAP}login",
 }
 """For the prefixes that ordinary text has too."""
-NEEDED_FOR_A_SHAPE = "|".join(
-    [
-        r"(?:^|[^A-Za-z0-9]|\\[nrt]|%[0-9][0-9A-F])(?:{})".format(
-            "|".join(re.escape(p) + _FOLLOWED_BY.get(p, "") for p in _BY_PREFIX if p[0].isalnum())
-        ),
-        *(re.escape(p) for p in (*_BY_PREFIX, *DSN_STARTS, "-----BEGIN") if not p[0].isalnum()),
-        r""":(?:\\*/){2}[^\s:/#"\\\[]*(?:@|:[^\n@]*@)""",
-    ]
-)
-"""For RE2. A whole text in which `shaped_secrets` is sure of a secret has a match."""
+NEEDED_FOR_A_SHAPE = {
+    **{p: re.escape(p) for p in (*_BY_PREFIX, *DSN_STARTS, "-----BEGIN")},
+    **{p: _word_start(p) + _FOLLOWED_BY.get(p, "") for p in _BY_PREFIX if p[0].isalnum()},
+    # What goes on for too long to be read from each start counts as a password.
+    "@": r""":(?:\\*+/){2}[^\s:/#"\\\[@]*+(?:@|:[^\n@]{0,1000}+[^\n])""",
+}
+"""For a `Sieve`. A whole text in which `shaped_secrets` is sure of a secret has a match."""
 
 
 def may_have_shapes(text: str) -> bool:
@@ -222,7 +212,9 @@ def shaped_secrets(source: Source) -> Iterator[Secret]:
 
 def _prefixes_in(text: str) -> set[str]:
     if len(text) >= LONG_TEXT:
-        return literals_in(text, _PREFIXES)
+        literals = Literals(_PREFIXES)
+        found = {p for piece in pieces(text) for p in literals.starting_words(Words(piece))}
+        return set(filter(text.__contains__, found))
     position, prefixes = 0, set()
     while start := _ANY_PREFIX.search(text, position):
         prefixes.add(start[0])

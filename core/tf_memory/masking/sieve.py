@@ -1,77 +1,124 @@
 """Telling the few texts that may hold a secret from the many that cannot, a page at a time.
 
-`re` tries each of a pattern's alternatives at each place, and RE2 all of them in one step. A sieve
-only has to let no secret through: `secrets` then judges what it holds back.
+A sieve only has to let no secret through: `secrets` then judges what it holds back.
 """
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from itertools import accumulate, count
 from operator import add
 from typing import Final
 
-import re2
-
 from tf_memory.hosts import ACCESS_CODES
 from tf_memory.masking.fields import NEEDED_FOR_A_FIELD
-from tf_memory.masking.literals import pieces
+from tf_memory.masking.literals import Literals, Words, pieces
 from tf_memory.masking.names import ANNOUNCING_WORDS, secret_name
 from tf_memory.masking.shapes import NEEDED_FOR_A_SHAPE
 
 _FIELD = re.compile(rb'[{,] ?"(\w{1,60}+)":')
 _MOST_FIELDS_BLANKED = 20
 _JOINED_AT_MOST = 4_000_000
+_ASCII_IN_ANOTHER_CASE = "\u0130\u0131\u017f\u212a"  # two kinds of i, a long s, the Kelvin sign
+
+
+class _Page(Words):
+    """Texts on a line each."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        super().__init__(joined := "\n".join([*texts, ""]))
+        self._texts = texts
+        odd = [letter for letter in _ASCII_IN_ANOTHER_CASE if letter in joined]
+        self.of_doubtful_case = {n for letter in odd for n, t in enumerate(texts) if letter in t}
+
+    @cached_property
+    def ends(self) -> list[int]:
+        return list(map(add, accumulate(map(len, self._texts)), count(1)))
 
 
 class Sieve:
-    """A pattern of RE2's. To it, every character that is not ASCII is a question mark.
+    """Patterns over `Words.data`, each under a literal that it needs at the start of a word.
 
-    RE2 takes a lock of its own, so a process that may fork must use a sieve under `no_fork`.
+    One is quick if it starts with a literal, and must take linear time.
     """
 
-    def __init__(self, pattern: str, blank: Callable[[bytes, int], bytes] | None = None) -> None:
-        self._pattern = pattern
+    def __init__(self, patterns: Mapping[str, str]) -> None:
+        self._patterns = patterns
+
+    def among(self, texts: Sequence[str]) -> set[int]:
+        """The numbers of the texts that have a match, and now and then of one that has none."""
+        return _sift(texts, self)[0]
+
+    def on(self, page: _Page) -> Iterator[int]:
+        for literal in self._literals.starting_words(page):
+            search, position = _compiled(self._patterns[literal]).search, 0
+            while found := search(page.data, position):
+                yield (number := bisect_right(page.ends, found.start()))
+                position = page.ends[number]
+
+    @cached_property
+    def _literals(self) -> Literals:
+        return Literals(self._patterns)
+
+
+class CaselessSieve(Sieve):
+    """Its literals may be anywhere in a word. They and the patterns are in lower case."""
+
+    def __init__(
+        self, patterns: Mapping[str, str], blank: Callable[[bytes, int], bytes] | None = None
+    ) -> None:
+        super().__init__(patterns)
         self._blank = blank
         """Gives the data again, of the same length, less any false alarms like the one there."""
 
-    def among(self, texts: Sequence[str]) -> list[int]:
-        """The numbers of the texts that have a match, and now and then of one that has none."""
-        if sum(map(len, texts)) < _JOINED_AT_MOST:
-            return list(self._among(texts))
-        return [n for n, text in enumerate(texts) if any(map(self._is_in, pieces(text)))]
-
-    def _is_in(self, text: str) -> bool:
-        return next(self._among([text]), None) is not None
-
-    def _among(self, texts: Sequence[str]) -> Iterator[int]:
-        if not texts:
-            return
-        data = "\n".join([*texts, ""]).encode("ascii", "replace")
-        position = blanked = 0
-        ends: list[int] = []
-        while found := self._search(data, position):
-            start = found.start()
-            if self._blank and blanked < _MOST_FIELDS_BLANKED:
-                data, before = self._blank(data, start), data
-                if data is not before:
-                    blanked += 1
+    def on(self, page: _Page) -> Iterator[int]:
+        yield from page.of_doubtful_case
+        literals, blanked = self._literals.in_any_case(page), 0
+        data, lower = page.data, page.data.lower() if literals else b""
+        for literal in literals:
+            search, position = _compiled(self._patterns[literal]).search, 0
+            while found := search(lower, position):
+                start, end = found.span()
+                if found.lastindex and data[end : end + 1].islower():
+                    position = start + 1
                     continue
-            ends = ends or list(map(add, accumulate(map(len, texts)), count()))
-            yield (number := bisect_right(ends, start))
-            position = ends[number]
-
-    @cached_property
-    def _search(self) -> Callable[[bytes, int], "re2._Match[bytes] | None"]:
-        options = re2.Options()
-        options.log_errors = False  # it would write to stderr when its cache is full
-        return re2.compile(self._pattern.encode(), options).search
+                if self._blank and blanked < _MOST_FIELDS_BLANKED:
+                    data, before = self._blank(data, start), data
+                    if data is not before:
+                        lower, blanked = data.lower(), blanked + 1
+                        continue
+                yield (number := bisect_right(page.ends, start))
+                position = page.ends[number]
 
 
-def any_of(words: Iterable[str]) -> str:
-    """A pattern for one of these words in any case, and not for the start of a longer one."""
-    return f"(?i:{'|'.join(sorted(words))})[^a-z]"
+def word_ends(words: Iterable[str]) -> dict[str, str]:
+    """For a `CaselessSieve`: these words, but not as the start of a longer one.
+
+    The group tells it to look at the next letter, which may be a capital that starts a new word.
+    """
+    return {word: f"{word}()" for word in words}
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[bytes]:
+    return re.compile(pattern.encode())
+
+
+def _sift(texts: Sequence[str], *sieves: Sieve) -> list[set[int]]:
+    if sum(map(len, texts)) < _JOINED_AT_MOST:
+        page = _Page(texts)
+        return [set(sieve.on(page)) for sieve in sieves]
+    held: list[set[int]] = [set() for _ in sieves]
+    for number, text in enumerate(texts):
+        for piece in pieces(text):
+            if not (open := [n for n, numbers in enumerate(held) if number not in numbers]):
+                break
+            page = _Page([piece])
+            for n in open:
+                if next(sieves[n].on(page), None) is not None:
+                    held[n].add(number)
+    return held
 
 
 def _blank_harmless_field(data: bytes, position: int) -> bytes:
@@ -84,16 +131,19 @@ def _blank_harmless_field(data: bytes, position: int) -> bytes:
 
 
 _SHAPES = Sieve(NEEDED_FOR_A_SHAPE)
-_NAMES = Sieve(rf"{any_of(ANNOUNCING_WORDS)}|\\[uU]00[4-7]", _blank_harmless_field)
-_FIELDS = Sieve(NEEDED_FOR_A_FIELD)
-SECRET_NAMES: Final = Sieve(
-    "|".join([any_of(ANNOUNCING_WORDS), *(re.escape(codes.prefix) for codes in ACCESS_CODES)])
+_NAMES = CaselessSieve(
+    word_ends(ANNOUNCING_WORDS) | {"\\u00": r"\\u00[4-7]"}, _blank_harmless_field
+)
+_FIELDS = CaselessSieve(NEEDED_FOR_A_FIELD)
+SECRET_NAMES: Final = CaselessSieve(
+    word_ends(ANNOUNCING_WORDS) | {codes.prefix: re.escape(codes.prefix) for codes in ACCESS_CODES}
 )
 """It holds back each key that `names_a_secret`."""
 
 
 def may_hold_secrets(keys: Sequence[str], texts: Sequence[str]) -> set[int]:
     """The numbers of the rows that may have a `sure` secret, other than by their key's name."""
-    named = _NAMES.among(texts)
+    shaped, with_names = _sift(texts, _SHAPES, _NAMES)
+    named = list(with_names - shaped)
     in_fields = [named[number] for number in _FIELDS.among([texts[n] for n in named])]
-    return {*_SHAPES.among(keys), *_SHAPES.among(texts), *in_fields}
+    return {*_SHAPES.among(keys), *shaped, *in_fields}

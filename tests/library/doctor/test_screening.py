@@ -17,7 +17,8 @@ from tf_memory.doctor.key_shapes import shape_of, shapes_of
 from tf_memory.doctor.screening import Screening
 from tf_memory.doctor.siblings import families_of, family_of
 from tf_memory.engine.gateway import Gateway
-from tf_memory.masking import literals, sieve
+from tf_memory.masking import literals, secrets, sieve
+from tf_memory.masking.fields import names_a_secret
 from tf_memory.model.query import whole_item
 from tf_memory.model.times import DAY
 from tf_memory.testing.rows import plant
@@ -56,6 +57,42 @@ def test_no_row_with_a_secret_is_passed_over():
         assert [items[n] for n in found.difference(Screening(items).to_check())] == []
         with_secrets += len(found)
     assert with_secrets > 1000
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_finding_is_hidden_whatever_surrounds_it(seed):
+    chance = random.Random(seed)
+    texts = texts_in(*TESTS.glob("masking/*.py"), TESTS / "doctor/test_flags.py")
+    telling = [t for t in texts if secrets("", t) or flags.may_name_a_flag(t) or names_a_secret(t)]
+    glue = [*" \n\t\0\"'=:,/_-.?@éx7\udc80", "", "\\", "\\n", "%3D", "%20", "x" * 400, " " * 1100]
+    glue += ['{"cache_key": 1, "', f'":"{FAKE}"}}', f"={FAKE}", f": {FAKE}"]
+    spellings = [
+        str,
+        str,
+        str,
+        str.upper,
+        str.title,
+        json.dumps,
+        lambda t: t.replace("k", "\u212a"),
+    ]
+
+    def text(most):
+        parts = chance.choices(
+            [texts, telling, TOKENS, glue], [1, 4, 1, 5], k=chance.randint(1, most)
+        )
+        return chance.choice(spellings)("".join(map(chance.choice, parts)))
+
+    found = 0
+    for items in pages_of([(text(2) if n % 3 == 0 else "note", text(4)) for n in range(2500)]):
+        page = Screening(items)
+        held, possible_flags = page.to_check(), page.possible_flags()
+        for number, item in enumerate(items):
+            if list(check(Entry("t", *item), in_use=True)):
+                found += 1
+                assert held.get(number), item
+            if flags.flag_in(item.ref.key, "true", 0):
+                assert number in possible_flags, item
+    assert found > 300
 
 
 def test_no_flag_is_passed_over():

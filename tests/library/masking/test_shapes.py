@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tf_memory.masking import MASK, fields, literals, mask, mask_key, shapes
+from tf_memory.masking import MASK, literals, mask, mask_key, shapes
 
 
 def fake(length, piece="FAKE0"):
@@ -103,8 +103,7 @@ def test_a_long_text_is_masked_as_a_short_one(monkeypatch):
         [*TOKENS, 'db_PassWord="x1"', f"postgres://me:{fake(9)}@db", '"\\u0070wd":"y"']
     )
     expected = mask("note", text)
-    for module in (shapes, fields):
-        monkeypatch.setattr(module, "LONG_TEXT", 0)
+    monkeypatch.setattr(shapes, "LONG_TEXT", 0)
     monkeypatch.setattr(literals, "_PIECE", 500)
     monkeypatch.setattr(literals, "_OVERLAP", 30)
     assert mask("note", text) == expected
