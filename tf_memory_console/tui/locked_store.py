@@ -56,7 +56,7 @@ class LockedStore(App[str], inherit_bindings=False):
         box = Vertical(
             self._cause,
             Static(content([], [("Where is the key kept?", "strong")], *kinds)),
-            Input(placeholder="keychain:prod", compact=True),
+            Input(placeholder="Type one of these", compact=True),
             Static(
                 content(
                     [(later, "muted")],
