@@ -166,3 +166,16 @@ def test_a_damaged_value_is_marked_and_stops_nothing_else(cli, damaged):
 
     cli("rm", "retries", *W)
     cli("export")
+
+
+@pytest.mark.parametrize("command", ["cp", "mv"])
+def test_a_damaged_value_replaces_no_good_one(cli, damaged, command):
+    done = cli(command, "retries", *W, "--to-key", "customer", "--yes")
+    assert "cannot be decrypted" in done.err
+    assert cli("get", "customer", *W).out.strip() == PLANTED
+
+
+def test_status_tells_of_the_recording_of_a_plain_store(cli, plain, master_key):
+    cli("record", "--once", "--encrypt-with", master_key)
+    [status] = cli("encryption", "status", "--json").objects
+    assert (status["state"], status["recordings"][0]["encrypted"]) == ("plain", True)

@@ -24,12 +24,14 @@ from tf_memory.model.arguments import checked
 from tf_memory.model.checks import check_size
 from tf_memory.model.errors import InputError, StoreError
 from tf_memory.model.rows import Ref, Row, unless_expired
+from tf_memory.model.sealed import is_damaged
 from tf_memory.transfer.comparison import Effect, Tally
 from tf_memory.transfer.destination import Destination, Way, way_from
 from tf_memory.transfer.plan import ConsentError
 
 _KEYS_PER_TURN = 1000
 _LOCK_STAYS = "A lock is left where it is, as its holder looks for it there."
+_DAMAGED_STAYS = "A value that cannot be decrypted replaces no other, and is left where it is."
 
 
 @dataclass(frozen=True, slots=True)
@@ -283,6 +285,9 @@ class _Planner:
             return Effect.UNCHANGED.value, True, None
         if here and (here.value, here.expires_at) == (there.value, there.expires_at):
             return Effect.UNCHANGED.value, self.plan.copy, there.fingerprint()
+        if here and is_damaged(here.value):
+            way.notes[:] = dict.fromkeys([*way.notes, _DAMAGED_STAYS])
+            return Effect.UNCHANGED.value, True, None
         return Effect.REPLACE.value, False, there.fingerprint()
 
     def _take(self, tenant: str, ref: Ref) -> None:
