@@ -1,4 +1,5 @@
 import contextlib
+import subprocess
 from pathlib import Path
 
 import tf_memory
@@ -47,5 +48,9 @@ async def run(job, location, master_key, *arguments, **options):
 
 
 def files_with(text, folder):
-    files = (path for path in Path(folder).rglob("*") if path.is_file())
-    return [path for path in files if text.encode() in path.read_bytes()]
+    """In another process: to close a database here would drop the locks of our connections."""
+    found = subprocess.run(
+        ["grep", "-rlF", "-e", text, folder], capture_output=True, text=True, check=False
+    )
+    assert found.returncode in (0, 1) or "No such file" in found.stderr, found.stderr
+    return [Path(line) for line in found.stdout.splitlines()]
