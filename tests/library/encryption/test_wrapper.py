@@ -4,7 +4,7 @@ from tf_memory import Address, Operator
 from tf_memory.backends.encrypted import _COPIED, FORWARDED, EncryptedBackend
 from tf_memory.backends.protocol import HostedBackend
 
-BY_OTHER_CALLS = {"read_prefixes", "master_key"}
+BY_OTHER_CALLS = {"read_prefixes", "scan_columns", "dump_columns", "master_key"}
 
 
 def test_each_call_of_a_backend_is_either_sealed_or_known_to_carry_no_value():
