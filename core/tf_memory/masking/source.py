@@ -1,10 +1,9 @@
 """A text that is searched for secrets, and what a search finds."""
 
 import re
-from array import array
 from bisect import bisect_right
-from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 OPENING_QUOTE = re.compile(r"""\\{0,63}+["']""")
@@ -12,9 +11,11 @@ _LIKE_JSON = re.compile(
     r'\s*+(?:[\[{](?:[-+.0-9eE,\]\[{}\s]++|true|false|null)*+"|"(?![^"\n]*+"[ \t]*+:))'
 )
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+\\?("|\Z)', re.DOTALL)
+_STRINGS_IN_A_BLOCK = 256
+_BLOCK = re.compile(rf'(?:[^"]*+"[^"\\]*+(?:\\.[^"\\]*+)*+"){{{_STRINGS_IN_A_BLOCK}}}', re.DOTALL)
 _QUOTE_OR_BACKSLASHES = re.compile(r"""\\++["']?|"|''?""")
 _ESCAPE = re.compile(r"\\{1,8}+u([0-9a-fA-F]{4})|\\[nrt]")
-_LINE_BREAK_OR_QUOTE = re.compile(r'\\++(?:[nr]|"(?P<inner>: ?\\++"|\}|, ?(?=\\++"))?)?|"')
+_ESCAPE_OR_NOT = re.compile(r'\\++(?:[nr]|"(?P<inner>: ?\\++"|\}|, ?(?=\\++"))?)?|[^\\]++')
 
 
 class Secret(NamedTuple):
@@ -39,6 +40,8 @@ class Source:
         self.cut = cut
         # U+0130 is the one character whose lower case is longer, which would shift positions.
         self.lower = text.replace("\u0130", "i").lower()
+        self._strings: dict[int, tuple[list[int], list[int]]] = {}
+        """Where the contents start and end, by the start of each block that was asked about."""
 
     def is_cut_at(self, position: int) -> bool:
         """Whether the value goes on, unseen, from this position."""
@@ -53,7 +56,11 @@ class Source:
         """Where the content of the JSON string around this position ends, if it is in one."""
         if not self.like_json:
             return None
-        starts, ends = self._strings
+        block = self._blocks[bisect_right(self._blocks, position) - 1]
+        if block not in self._strings:
+            found = list(islice(_STRING.finditer(self.text, block), _STRINGS_IN_A_BLOCK))
+            self._strings[block] = [s.start() + 1 for s in found], [s.start(1) for s in found]
+        starts, ends = self._strings[block]
         index = bisect_right(starts, position) - 1
         return ends[index] if index >= 0 and position < ends[index] else None
 
@@ -69,11 +76,13 @@ class Source:
 
         def broken(found: re.Match[str]) -> str:
             sign = found[0]
+            if sign[0] != "\\":
+                return sign.replace('"', "\n")
             is_break = sign[-1] in "nr" and (is_nested or len(sign) % 2 == 0)
-            is_edge = sign == '"' or found["inner"]  # of a string, also of one in nested JSON
+            is_edge = found["inner"]  # of a string in nested JSON
             return "\n".rjust(len(sign), "\r") if is_break or is_edge else sign
 
-        return _LINE_BREAK_OR_QUOTE.sub(broken, self.text)
+        return _ESCAPE_OR_NOT.sub(broken, self.text)
 
     @cached_property
     def like_json(self) -> bool:
@@ -81,12 +90,12 @@ class Source:
         return _LIKE_JSON.match(self.text) is not None
 
     @cached_property
-    def _strings(self) -> tuple[Sequence[int], Sequence[int]]:
-        starts, ends = array("q"), array("q")
-        for found in _STRING.finditer(self.text):
-            starts.append(found.start() + 1)
-            ends.append(found.start(1))
-        return starts, ends
+    def _blocks(self) -> list[int]:
+        """A long text has millions of strings, and few of them are asked about."""
+        starts = [0]
+        while found := _BLOCK.match(self.text, starts[-1]):
+            starts.append(found.end())
+        return starts
 
 
 def closing_quote(text: str, quote: str, start: int, limit: int) -> int:

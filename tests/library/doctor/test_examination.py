@@ -245,7 +245,8 @@ async def test_a_broken_tenant_is_named_and_the_others_are_served(scene, store):
     assert [r.entry.key for r in results if not isinstance(r, StoreError)] == ["lock:sync"]
 
 
-async def test_it_yields_and_can_be_cancelled(clock):
+async def test_it_yields_and_can_be_cancelled(clock, monkeypatch):
+    monkeypatch.setattr("tf_memory.doctor.examination._ROWS_PER_PAGE", 100)
     async with tf_memory.open("memory://", clock=clock) as store:
         async with store.tenant("acme").workflow("sync").transaction() as keys:
             for number in range(3000):
