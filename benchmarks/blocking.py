@@ -5,15 +5,13 @@ import contextlib
 import itertools
 import random
 import statistics
-import tempfile
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import tf_memory.sync
 from benchmarks.peers import disk_cache
-from benchmarks.support import print_table
-from benchmarks.throughput import COUNTERS, KEYS, new_value
+from benchmarks.support import COUNTERS, KEYS, folder_on_disk, median_ratio, new_value, print_table
 
 CELLS = list(itertools.product(("get", "set", "increment"), (1, 8)))
 PEER, OURS = "diskcache", "tf_memory.sync"
@@ -55,8 +53,7 @@ def race(durable, options):
     rates, added, stores = defaultdict(list), Counter(), {}
     with contextlib.ExitStack() as stack:
         for name, opener in {PEER: peer, OURS: ours}.items():
-            # Beside the project, because /tmp may be memory, where a sync costs nothing.
-            folder = stack.enter_context(tempfile.TemporaryDirectory(dir=".", prefix=".bench-"))
+            folder = stack.enter_context(folder_on_disk())
             stores[name] = calls = stack.enter_context(opener(folder, durable))
             for key in KEYS:
                 calls["set"](key, new_value())
@@ -81,8 +78,7 @@ def main(arguments=()):
         rates = race(durable, options)
 
         def cell(name, *key, rates=rates):
-            pairs = zip(own := rates[name, *key], rates[PEER, *key], strict=True)
-            ratio = statistics.median(a / b for a, b in pairs)
+            ratio = median_ratio(own := rates[name, *key], rates[PEER, *key])
             return f"{ratio:.2f} ({statistics.median(own) / 1000:.1f}k)"
 
         heading = ["Store", *(f"`{call}` × {threads}" for call, threads in CELLS)]

@@ -16,11 +16,10 @@ import sys
 import tempfile
 import time
 import uuid
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import tf_memory
-from benchmarks.support import peak_mib, print_table
+from benchmarks.support import in_own_process, peak_mib, print_table
 from tf_memory import past, standby
 from tf_memory.model.times import to_datetime
 
@@ -177,8 +176,8 @@ def main(keys=KEYS, tenants=TENANTS):
         os.environ.pop("TF_MEMORY_RECORDING", None)
         for size in (keys // 10, keys):
             path = Path(name, f"{size}.db")
-            with ProcessPoolExecutor(1) as apart:  # or its memory would count in each child's peak
-                peer = f"{apart.submit(prepare, path, size).result():.3f} s"
+            # Not in this process, whose memory would count in each child's peak.
+            peer = f"{in_own_process(prepare, path, size):.3f} s"
             for job in JOBS:
                 rows.append((f"{job.__name__} {size:,} keys", *measure(job, path, path), peer))
             openings.append((f"{size:,}", *asyncio.run(compare_with_the_present(path))))

@@ -6,12 +6,11 @@ import functools
 import os
 import shutil
 import statistics
-import tempfile
 from pathlib import Path
 
 import tf_memory
 from benchmarks import console, peers, throughput
-from benchmarks.support import print_table
+from benchmarks.support import folder_on_disk, print_table
 from tf_memory import encryption
 
 KEY = "env:BENCHMARK_KEY"
@@ -66,7 +65,7 @@ def main():
     os.environ["BENCHMARK_KEY"] = os.urandom(32).hex()
     calls(options.rounds)
     if options.keys:
-        with tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as folder:
+        with folder_on_disk() as folder:
             rows = list(paints(Path(folder), options.keys, options.tenants))
         print_table("First paint", ["Store", "Plain", "Encrypted", "Ratio"], rows)
 

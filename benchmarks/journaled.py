@@ -2,10 +2,9 @@
 
 import asyncio
 import statistics
-import tempfile
 
 import tf_memory
-from benchmarks.support import print_table
+from benchmarks.support import folder_on_disk, print_table
 from benchmarks.throughput import drive
 
 TASKS, ROUNDS, SECONDS = 32, 9, 0.5
@@ -13,7 +12,7 @@ BUDGET = 6
 
 
 async def microseconds(actor):
-    with tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as folder:
+    with folder_on_disk() as folder:
         async with tf_memory.open(f"{folder}/state.db", durable=False) as store:
             memory = store.tenant("default", actor=actor).workflow("w")
             await memory.increment("first")

@@ -18,12 +18,10 @@ import asyncpg
 import orjson
 
 import tf_memory
-from benchmarks.support import print_table
+from benchmarks.support import COUNTERS, KEYS, median_ratio, new_value, print_table
 from tests.servers.postgres import Cluster, find_programs
 from tf_memory import Space, View
 
-KEYS = [f"key:{number:06}" for number in range(10_000)]
-COUNTERS = [f"counter:{number}" for number in range(16)]
 CELLS = list(itertools.product(("get", "set", "increment"), (1, 64)))
 
 TABLE = """
@@ -52,13 +50,6 @@ FILL = """
         convert_to('key:' || lpad(n::text, 7, '0'), 'UTF8'), '', '', false, n,
         CASE WHEN n / 20 % 10 = 0 THEN n END, $3
     FROM generate_series(1, $2) n"""
-
-_serial = itertools.count(10**9)
-
-
-def fresh_value():
-    """200 bytes of JSON, different every time."""
-    return {"n": next(_serial), "status": "running", "tags": ["a", "b"], "note": "x" * 138}
 
 
 def now():
@@ -102,7 +93,7 @@ async def drive(calls, job, tasks, seconds):
         nonlocal done
         while time.perf_counter() - start < seconds:
             key = random.choice(keys)
-            await (call(key, fresh_value()) if job == "set" else call(key))
+            await (call(key, new_value()) if job == "set" else call(key))
             done += 1
 
     await asyncio.gather(*(work() for _ in range(tasks)))
@@ -111,7 +102,7 @@ async def drive(calls, job, tasks, seconds):
 
 async def fill(calls):
     for start in range(0, len(KEYS), 100):
-        await asyncio.gather(*(calls["set"](k, fresh_value()) for k in KEYS[start : start + 100]))
+        await asyncio.gather(*(calls["set"](k, new_value()) for k in KEYS[start : start + 100]))
 
 
 async def throughput(location, durable, rounds, seconds):
@@ -138,7 +129,7 @@ async def throughput(location, durable, rounds, seconds):
     rows = []
     for cell in dict.fromkeys(name[1:] for name in rates if name[0] == "ours"):
         our_rates, bare_rates = rates["ours", *cell], rates["bare", *cell]
-        ratio = statistics.median(a / b for a, b in zip(our_rates, bare_rates, strict=True))
+        ratio = median_ratio(our_rates, bare_rates)
         medians = (f"{statistics.median(each):,.0f}" for each in (our_rates, bare_rates))
         rows.append([*cell, *medians, f"{ratio:.2f}"])
     heading = ["Call", "Tasks", "tf-memory, calls/s", "asyncpg, calls/s", "Ratio"]
@@ -151,7 +142,7 @@ async def pages(location, large):
         db = await asyncpg.connect(location)
         for name, size in sizes.items():
             await store.tenant(name).storage.set("created", "")
-            await db.execute(FILL, name.encode(), size, orjson.dumps(fresh_value()))
+            await db.execute(FILL, name.encode(), size, orjson.dumps(new_value()))
         await db.close()
         rows = []
         for view, where in itertools.product(

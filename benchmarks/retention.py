@@ -125,7 +125,7 @@ async def scale(path, records):
 @contextlib.contextmanager
 def lock_holds():
     """From the first write, which takes the lock on this file, to the end of COMMIT."""
-    holds, apply, write, start = [], writes.apply, writes._write, 0.0
+    holds, apply, write, start = [], writes.apply, writes.write, 0.0
 
     def locking(*arguments):
         nonlocal start
@@ -137,7 +137,7 @@ def lock_holds():
         holds.append((time.perf_counter() - start) * 1000)
         return written
 
-    with mock.patch.multiple(writes, apply=measured, _write=locking):
+    with mock.patch.multiple(writes, apply=measured, write=locking):
         yield holds
 
 

@@ -6,23 +6,13 @@ import contextlib
 import itertools
 import random
 import statistics
-import tempfile
 import time
 from collections import Counter, defaultdict
 
 from benchmarks.peers import BASELINE, OURS, STORES
-from benchmarks.support import print_table
+from benchmarks.support import COUNTERS, KEYS, folder_on_disk, median_ratio, new_value, print_table
 
-KEYS = [f"key:{n:06}" for n in range(10_000)]
-COUNTERS = [f"counter:{n}" for n in range(16)]
 CELLS = list(itertools.product(("get_json", "set_json", "increment"), (1, 64)))
-
-_serial = itertools.count(10**9)
-
-
-def new_value():
-    """200 bytes of JSON. Each differs, because SQLite does not write an unchanged page."""
-    return {"n": next(_serial), "status": "running", "tags": ["a", "b"], "note": "x" * 138}
 
 
 async def drive(calls, name, tasks, seconds):
@@ -45,8 +35,7 @@ async def drive(calls, name, tasks, seconds):
 
 @contextlib.asynccontextmanager
 async def filled(name, durable):
-    # Beside the project, because /tmp may be memory, where a sync costs nothing.
-    with tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as folder:
+    with folder_on_disk() as folder:
         async with STORES[name](folder, durable) as calls:
             for start in range(0, len(KEYS), 100):
                 await asyncio.gather(*(calls.set_json(k, new_value()) for k in KEYS[start:][:100]))
@@ -71,11 +60,8 @@ async def race(names, durable, rounds, seconds):
 
 
 def ratios(rates, baseline=BASELINE):
-    """The median, over the rounds, of each rate divided by the baseline's in the same round."""
     return {
-        (name, *cell): statistics.median(
-            a / b for a, b in zip(own, rates[baseline, *cell], strict=True)
-        )
+        (name, *cell): median_ratio(own, rates[baseline, *cell])
         for (name, *cell), own in rates.items()
     }
 
