@@ -16,15 +16,14 @@ from tf_memory.masking import mask, mask_key
 from tf_memory.model.arguments import checked
 from tf_memory.model.errors import InputError, StoreError, suggest
 from tf_memory.model.folding import Needle, readable, unescape
-from tf_memory.model.globs import Glob
+from tf_memory.model.globs import Glob, as_glob
 from tf_memory.model.query import Count, Item, Order, Query
-from tf_memory.model.rows import Ref, Scope, Space
+from tf_memory.model.rows import Ref, Space, scopes_to_search
 
 __all__ = ["Held", "Hit", "Results", "Trace", "find", "matching", "traces"]
 
 T = TypeVar("T")
 
-_SPACES = (Space.WORKFLOWS, Space.RECORDS)
 _PREVIEW = Query(Space.RECORDS, preview=4096)
 _START = Query(Space.RECORDS, preview=Listing.PREVIEW_BYTES)
 _EXCERPTS_KEPT = 50_000
@@ -62,8 +61,8 @@ def find(
     search = _Search(text)
 
     async def hits(tenant: Tenant) -> AsyncIterator[Hit]:
-        for space in _SPACES if workflow is None else (workflow,):
-            async for entry in search.found(tenant, View(space, state=state)):
+        for scope in scopes_to_search(workflow):
+            async for entry in search.found(tenant, View(scope, state=state)):
                 yield await _off_the_loop_if_large(search.hit, entry)
 
     return across(store, tenants, hits)
@@ -78,9 +77,8 @@ async def matching(
     state: State = State.LIVE,
 ) -> AsyncGenerator[Entry, None]:
     """Whole entries whose key matches: one workflow's, else all workflows' and then the records."""
-    pattern = Glob(glob) if isinstance(glob, str) else glob
-    scopes: tuple[Scope, ...] = _SPACES if workflow is None else (workflow,)
-    for scope in scopes:
+    pattern = as_glob(glob)
+    for scope in scopes_to_search(workflow):
         async for entry in tenant.entries(View(scope, glob=pattern, state=state)):
             yield entry
 

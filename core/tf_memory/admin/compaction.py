@@ -24,7 +24,7 @@ async def compact(store: Store, tenant: str | None, progress: Progress | None) -
     await store.require_exists()
     standby = await store.standby()
     names = await store.tenants() if tenant is None else [(await store.find_tenant(tenant)).name]
-    # Of no size, so that one running host is one tenant's failure and not the end of the job.
+    # With 0 keys for each tenant, a running host fails its own tenant and not the whole job.
     bulk = Bulk(store, dict.fromkeys(names, 0), False, None)
     bulk.meter = Meter(progress, len(names))
     return await bulk.run(work)

@@ -4,7 +4,7 @@ Within a tenant that has transactions, a row leaves and arrives in one commit. A
 arrives first, and leaves only if it is still the row that arrived.
 """
 
-from __future__ import annotations  # else each call evaluates those of its inner function
+from __future__ import annotations  # or each call evaluates its inner functions' annotations
 
 import contextlib
 from collections.abc import Sequence

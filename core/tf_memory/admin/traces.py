@@ -13,9 +13,9 @@ from tf_memory.journal import format
 from tf_memory.journal.kept_drafts import KeptDrafts
 from tf_memory.model.arguments import checked
 from tf_memory.model.errors import InexactWarning
-from tf_memory.model.globs import Glob
+from tf_memory.model.globs import Glob, as_glob
 from tf_memory.model.query import Query
-from tf_memory.model.rows import Row, Space
+from tf_memory.model.rows import Row, Space, scopes_to_search
 from tf_memory.model.sealed import DAMAGED
 
 
@@ -77,8 +77,8 @@ async def all_traces(
     mentions: str = "",
 ) -> AsyncGenerator[Trace, None]:
     """As `traces`, for a caller that itself says which recordings could not be searched."""
-    pattern, gateway = Glob(glob) if isinstance(glob, str) else glob, gateway_of(tenant)
-    for scope in (Space.WORKFLOWS, Space.RECORDS) if workflow is None else (workflow,):
+    pattern, gateway = as_glob(glob), gateway_of(tenant)
+    for scope in scopes_to_search(workflow):
         async for entry in tenant.entries(View(scope, glob=pattern, mentions=mentions)):
             if where(entry):
                 held = Held.EXPIRED if entry.expired(gateway.now()) else Held.LIVE

@@ -14,7 +14,7 @@ from tf_memory.model.checks import check_key
 from tf_memory.model.errors import InputError
 from tf_memory.model.globs import Glob
 from tf_memory.model.locks import LockInfo, info_of
-from tf_memory.model.query import Count, Item, Order, Query
+from tf_memory.model.query import Count, Item, Order, Query, sum_of
 from tf_memory.model.rows import (
     Cell,
     Ref,
@@ -184,8 +184,7 @@ class Summary:
     @property
     def memory(self) -> Count:
         """The keys of all workflows together."""
-        counts = [workflow.count for workflow in self.workflows]
-        return Count(sum(c.total for c in counts), sum(c.expired for c in counts))
+        return sum_of([workflow.count for workflow in self.workflows])
 
 
 def namespace_of(key: str) -> str | None:

@@ -13,14 +13,12 @@ from tf_memory.model import values
 from tf_memory.model.checks import check_key
 from tf_memory.model.errors import InputError, StoreError, quoted
 from tf_memory.model.query import whole_item
-from tf_memory.model.rows import Ref, Row, Scope
+from tf_memory.model.rows import Ref, Row, Scope, new_tuple
 from tf_memory.model.sealed import opened_text
 from tf_memory.model.times import KEEP, Expiry
 from tf_memory.model.typed_json import load_like
 
 T = TypeVar("T")
-
-_new_ref = tuple.__new__  # a third of the cost of Ref(), on the path of every call
 
 
 class Keys:
@@ -45,7 +43,7 @@ class Keys:
         row = await self._gateway.read(ref)
         if row is None or (row.expires_at is not None and await self._has_expired(ref, row)):
             return default
-        try:  # as `_convert`, which would add a twentieth to a read
+        try:  # as `_convert`, which would make a read 5% slower
             return values.load_json(row.value, into)
         except StoreError as error:
             raise error.at(self._gateway.tenant, ref) from None
@@ -127,7 +125,7 @@ class Keys:
             with self._gateway.error_context():
                 check_key(key)
             key = str.__str__(key)  # the text of a StrEnum member
-        return _new_ref(Ref, (self._scope, key))
+        return new_tuple(Ref, (self._scope, key))
 
     async def _has_expired(self, ref: Ref, row: Row) -> bool:
         if expired := row.expired(self._gateway.now()):

@@ -17,7 +17,7 @@ from tf_memory.api.fanout import across
 from tf_memory.api.store import Store
 from tf_memory.api.tenant import Tenant
 from tf_memory.model.errors import StoreError
-from tf_memory.model.query import NEVER, Count, Item, Order
+from tf_memory.model.query import NEVER, Count, Item, Order, sum_of
 from tf_memory.model.rows import Ref, Row, Space, to_bytes
 
 Position: TypeAlias = tuple[int, bytes, bool, bytes, bytes, int]
@@ -144,7 +144,7 @@ class Listing:
         async with aclosing(self._each(names, add)) as turns:
             async for _ in turns:
                 pass
-        return Count(sum(c.total for c in counts), sum(c.expired for c in counts))
+        return sum_of(counts)
 
     async def entries(self) -> AsyncIterator[Entry]:
         """Every entry, whole and as it is now, tenant by tenant."""
@@ -187,7 +187,7 @@ class Listing:
         if tenants is None and self._only is None:
             self._names = None
 
-    # What a search does otherwise.
+    # `find.Results` overrides the methods from here to `_matches`.
 
     def _strands(self) -> Sequence[Strand]:
         return [Strand(view, _common_rank(view)) for view in self._views]
@@ -205,8 +205,6 @@ class Listing:
 
     def _matches(self, tenant: Tenant, view: View) -> AsyncIterator[Entry]:
         return tenant.entries(view)
-
-    # The same for all.
 
     async def _tenants(self) -> list[str]:
         if self._names is None:

@@ -55,7 +55,8 @@ class Lock:
     async def _enter(self, thread: object) -> Self:
         task = asyncio.current_task()
         assert task is not None
-        if self._block is not None:  # else a holder that had lost it could use the next one's turn
+        # If two blocks shared this object, one that had lost the lock could use the other's lease.
+        if self._block is not None:
             raise LockHeldError(
                 "This lock object is in use already, and a lock is not reentrant",
                 "Call lock() for each block.",

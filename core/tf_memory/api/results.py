@@ -30,7 +30,7 @@ class _Timed:
 class GetResult(_Timed):
     """What `get` found. It is true if the key exists, whatever it holds."""
 
-    __slots__ = ("_row", "_value")  # a frozen dataclass would add a twelfth to a read
+    __slots__ = ("_row", "_value")  # a frozen dataclass would make a read 8% slower
 
     def __init__(self, value: str | None, row: Row | None) -> None:
         self._value, self._row = value, row

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 from tf_memory.api.clearing import delete_all
 from tf_memory.api.tenant import Tenant, gateway_of
 from tf_memory.api.watching import Event, Trouble, watch
-from tf_memory.backends.protocol import EVERY_SPACE, Backend
+from tf_memory.backends.protocol import Backend
 from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.loops import Loops
 from tf_memory.engine.reader import CHECK_LOCATION
@@ -24,7 +24,7 @@ from tf_memory.model.checks import check_name
 from tf_memory.model.choice import StoreChoice
 from tf_memory.model.errors import InputError, NotFoundError, quoted, some_of, suggest
 from tf_memory.model.globs import Glob
-from tf_memory.model.rows import Scope, Space, to_bytes
+from tf_memory.model.rows import EVERY_SPACE, KEY_SPACES, Scope, to_bytes
 from tf_memory.model.standby import Standby, unless_promoted
 from tf_memory.model.times import (
     MINUTE,
@@ -224,7 +224,7 @@ class Store:
         pattern: Glob | str | None = None,
         *,
         tenants: Sequence[str] | None = None,
-        scopes: Sequence[Scope] = (Space.WORKFLOWS, Space.RECORDS),
+        scopes: Sequence[Scope] = KEY_SPACES,
         initial: bool = True,
     ) -> AsyncGenerator[Event | Trouble, None]:
         """As `WorkflowMemory.watch`, for these tenants, or for all and new ones as they come.

@@ -235,7 +235,8 @@ class _Turn:
         outer = self._outer
         while outer is not None and not outer.claimant.has_claim:
             outer = outer._outer  # noqa: SLF001
-        if outer is None:  # else those ahead of this call could be waiting for that one
+        # No giving way within a transaction that has a claim: the others may be waiting for it.
+        if outer is None:
             await self.claimant.give_way(refs)
 
 

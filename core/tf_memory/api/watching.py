@@ -13,7 +13,7 @@ from tf_memory.engine.changes import Difference, own_time
 from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.scanner import Scanned, Scanner
 from tf_memory.model.errors import StoreError
-from tf_memory.model.globs import Glob
+from tf_memory.model.globs import Glob, as_glob
 from tf_memory.model.rows import Ref, Row, Scope, Space, unless_expired
 from tf_memory.model.sealed import opened_text
 
@@ -91,7 +91,7 @@ def watch(
     initial: bool = True,
 ) -> AsyncGenerator[Event | Trouble | None, None]:
     """As `Store.watch`, with a None after each round."""
-    glob = Glob(pattern) if isinstance(pattern, str) else pattern
+    glob = as_glob(pattern)
     prefixes = [Ref(scope, glob.prefix if glob else "") for scope in scopes]
     return watch_under(store, tenants, prefixes, glob, initial=initial, every=_EVERY_SECONDS)
 

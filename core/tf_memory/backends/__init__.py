@@ -1,10 +1,10 @@
 """Backends, and the types that the author of another one needs."""
 
-from tf_memory.backends.protocol import EVERY_SPACE, Backend, Commit, Options
+from tf_memory.backends.protocol import Backend, Commit, Options
 from tf_memory.backends.sweeps import Delta
 from tf_memory.model.catalog import Catalog, Run
 from tf_memory.model.query import PREFIX_ROWS, Count, Item, Order, Page, Query, whole_item
-from tf_memory.model.rows import Cell, Ref, Row, Rows, Space, to_bytes, to_text
+from tf_memory.model.rows import EVERY_SPACE, Cell, Ref, Row, Rows, Space, to_bytes, to_text
 from tf_memory.model.standby import Standby, require_writer
 
 __all__ = [

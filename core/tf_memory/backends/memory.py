@@ -6,9 +6,9 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import Self
 
 from tf_memory.backends import forks
-from tf_memory.backends.protocol import EVERY_SPACE, Backend, Commit, Options
+from tf_memory.backends.protocol import Backend, Commit, Options
 from tf_memory.model.query import PREFIX_ROWS, Count, Item, Page, Query, whole_item
-from tf_memory.model.rows import Ref, Row
+from tf_memory.model.rows import EVERY_SPACE, Ref, Row
 from tf_memory.model.sealed import Encryption, require_sealing, sealing_of
 from tf_memory.model.standby import Standby, require_writer
 

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Callable, Hashable, Iterable, Sequen
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, ClassVar, Final, Literal, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 from tf_memory.backends.sweeps import Delta, by_scanning
 from tf_memory.hosts.host import RunningHost
@@ -16,7 +16,7 @@ from tf_memory.model.catalog import Catalog, Run
 from tf_memory.model.columns import ColumnPage, Columns
 from tf_memory.model.errors import UnsupportedError
 from tf_memory.model.query import PREFIX_ROWS, Count, Item, Page, Query, pages
-from tf_memory.model.rows import Ref, Row, Rows, Space
+from tf_memory.model.rows import EVERY_SPACE, Ref, Row, Rows, Space
 from tf_memory.model.sealed import Encryption
 from tf_memory.model.standby import Standby
 from tf_memory.model.times import system_clock
@@ -25,8 +25,6 @@ from tf_memory.model.whole_words import Match, Word
 if TYPE_CHECKING:
     from tf_memory.sealing.cipher import DataKey
     from tf_memory.sealing.master_key import MasterKey
-
-EVERY_SPACE: Final = (Space.WORKFLOWS, Space.RECORDS, Space.JOURNAL)
 
 Decide: TypeAlias = Callable[[dict[Ref, Row | None]], Rows]
 

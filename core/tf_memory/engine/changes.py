@@ -15,7 +15,7 @@ from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.scratch import Scratch, place_of, ref_at
 from tf_memory.model.globs import Glob
 from tf_memory.model.query import NEVER, Item, Page, Query, whole_item
-from tf_memory.model.rows import Ref, Row, Space
+from tf_memory.model.rows import KEY_SPACES, Ref, Row, Space
 from tf_memory.sealing.temporary import pack, unpack
 
 KEPT_BYTES = 4096
@@ -236,8 +236,7 @@ class Finder:
         if (found := await gateway.incarnation()) is None:
             raise missing_tenant()
         if self.incarnation not in (None, found):
-            spaces = Space.WORKFLOWS, Space.RECORDS
-            pages = [await gateway.scan(Query(space, limit=1, preview=0)) for space in spaces]
+            pages = [await gateway.scan(Query(space, limit=1, preview=0)) for space in KEY_SPACES]
             if not any(page.items for page in pages):
                 raise missing_tenant("An empty file has taken the place of the tenant's")
         self.incarnation = found

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeVar
 from tf_memory.backends import forks
 from tf_memory.backends.protocol import Backend
 from tf_memory.engine.committer import Committer
-from tf_memory.model.errors import ClosedError, StoreError, UnsupportedError
+from tf_memory.model.errors import StoreError, UnsupportedError, closed_error
 from tf_memory.model.times import Clock
 
 T = TypeVar("T")
@@ -89,7 +89,7 @@ class Loops:
 
     def require_open(self) -> None:
         if self.closed:
-            raise ClosedError("The store is closed", "Open it again.")
+            raise closed_error()
 
     async def close(self) -> None:
         """Finish what was submitted, in every loop, then close the backends."""

@@ -3,7 +3,7 @@
 An operation may be decided more than once, and on another thread: it must have no side effect.
 """
 
-from __future__ import annotations  # else each call evaluates those of its inner function
+from __future__ import annotations  # or each call evaluates its inner functions' annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from tf_memory.model.errors import (
     quoted,
 )
 from tf_memory.model.limits import MAX_VALUE_BYTES
-from tf_memory.model.rows import Ref, Row, Rows, is_unicode, unless_expired
+from tf_memory.model.rows import Ref, Row, Rows, is_unicode, new_tuple, unless_expired
 from tf_memory.model.sealed import opened
 from tf_memory.model.times import KEEP, Expiry, Extend, Ttl, next_expiry, parsed_expiry, to_iso
 from tf_memory.model.values import require_unicode
@@ -37,7 +37,6 @@ Decision: TypeAlias = tuple[Rows, T]
 
 NOTHING: Final[Rows] = MappingProxyType({})
 
-_new = tuple.__new__  # a third of the cost of calling a NamedTuple
 _SURELY_FITS = MAX_VALUE_BYTES // 4  # a character has four bytes at most
 
 
@@ -91,7 +90,7 @@ def next_row(ref: Ref, current: Row | None, text: str, expiry: Expiry, now: int)
         expires_at = None if current is None else current.expires_at
     else:
         expires_at = None if expiry is None else _next_expiry(ref, current, expiry, now)
-    return _new(Row, (text, now if isinstance(ref.scope, str) else None, expires_at))
+    return new_tuple(Row, (text, now if isinstance(ref.scope, str) else None, expires_at))
 
 
 def _next_expiry(ref: Ref, current: Row | None, expiry: Expiry, now: int) -> int | None:

@@ -9,9 +9,8 @@ from typing import Any, Self, TypeAlias
 
 from tf_memory.backends import forks
 from tf_memory.backends.forks import this_thread
-from tf_memory.backends.protocol import EVERY_SPACE
 from tf_memory.model.errors import StorageError, UnsupportedError
-from tf_memory.model.rows import Ref, Scope, new_tuple, to_bytes, to_text
+from tf_memory.model.rows import EVERY_SPACE, Ref, Scope, new_tuple, to_bytes, to_text
 from tf_memory.sealing.temporary import pack, unpack
 
 Fields: TypeAlias = tuple[Any, ...]

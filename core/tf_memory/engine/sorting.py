@@ -14,7 +14,7 @@ from operator import itemgetter
 from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.scratch import Fields, Spool
 from tf_memory.model.query import Item, Order, Query, whole_item
-from tf_memory.model.rows import Ref, Row
+from tf_memory.model.rows import Ref, Row, new_tuple
 
 _RUN_BYTES = 8_000_000
 _ROW_BYTES = 400
@@ -24,7 +24,6 @@ _LONGEST_KEPT = 4000
 """A longer value is read again when its turn comes."""
 _ROWS_PER_READ = 1000
 _LONG_BYTES_AT_ONCE = 2_000_000
-_new = tuple.__new__  # a third of the cost of calling a NamedTuple
 
 
 async def sorted_pages(
@@ -92,8 +91,8 @@ async def _restored(
     unread: list[Ref] = []
     held = 0
     for _, _, workflow, key, value, updated_at, expires_at, size in rows:
-        ref = _new(Ref, (query.scope if workflow is None else workflow, key))
-        items.append(_new(Item, (ref, _new(Row, (value, updated_at, expires_at)), size)))
+        ref = new_tuple(Ref, (query.scope if workflow is None else workflow, key))
+        items.append(new_tuple(Item, (ref, new_tuple(Row, (value, updated_at, expires_at)), size)))
         if value is None:
             unread.append(ref)
             if (held := held + size) > _LONG_BYTES_AT_ONCE:

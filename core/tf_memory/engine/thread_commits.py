@@ -47,7 +47,8 @@ class ThreadCommits:
         waiter = _Waiter(operation)
         with self._lock:
             line = self._lines.setdefault(tenant, {})
-            if line.setdefault(thread, waiter) is not waiter:  # a finalizer, amid a commit
+            # The thread is in line already if a finalizer writes in the midst of its commit.
+            if line.setdefault(thread, waiter) is not waiter:
                 return NOT_HERE
             is_first = len(line) == 1
         try:

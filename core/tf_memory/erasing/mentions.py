@@ -10,7 +10,7 @@ from tf_memory.api.tenant import Tenant, gateway_of
 from tf_memory.engine.scratch import Scratch
 from tf_memory.journal.old_entries import all_entries
 from tf_memory.model.errors import StoreError
-from tf_memory.model.rows import Space
+from tf_memory.model.rows import KEY_SPACES
 from tf_memory.model.whole_words import Match, Word
 
 _NAMED = 1000
@@ -84,7 +84,7 @@ async def in_tenant(
     """
     name, gateway, scratch = tenant.name, gateway_of(tenant), Scratch()
     surest, past, workflows = scratch.new_list(), scratch.new_list(), set(await gateway.workflows())
-    for space in (Space.WORKFLOWS, Space.RECORDS):
+    for space in KEY_SPACES:
         async for entry in tenant.entries(View(space, mentions=word.needle)):
             in_key, in_value = word.find(entry.key), word.find(entry.value)
             if (match := max(in_key, in_value)) and not (goes and goes(entry, False)):

@@ -64,9 +64,7 @@ class Eraser:
             return format.without_name(change, None)
         if change.erased:
             return change
-        from tf_memory.masking import secrets_in_key
-
-        guessable = any(s.end - s.start < _UNGUESSABLE for s in secrets_in_key(change.ref.key))
+        guessable = any(len(secret) < _UNGUESSABLE for secret in _secrets_in(change.ref.key))
         return format.without_name(change, None if guessable else format.digest_of(change.ref))
 
     async def with_history(self, refs: Sequence[Ref]) -> Sequence[Ref]:
@@ -195,14 +193,18 @@ def without_names(names: Iterable[str], text: str | None) -> str | None:
 
 def _quotable(names: Iterable[str]) -> list[str]:
     """Each name, and then each secret in it."""
-    from tf_memory.masking import secrets_in_key
-
     return [
         part
         for name in filter(is_unicode, names)
-        for part in dict.fromkeys([name, *(name[s.start : s.end] for s in secrets_in_key(name))])
+        for part in dict.fromkeys([name, *_secrets_in(name)])
         if len(part) >= _SHORTEST_NAME
     ]
+
+
+def _secrets_in(name: str) -> list[str]:
+    from tf_memory.masking import secrets_in_key  # slow to import, and only an erase needs it
+
+    return [name[secret.start : secret.end] for secret in secrets_in_key(name)]
 
 
 def _as_in_json(text: str) -> str:

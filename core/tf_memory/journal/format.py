@@ -11,7 +11,17 @@ import msgspec
 from tf_memory.journal.links import CameFrom, Route, began_after
 from tf_memory.model.errors import CorruptError
 from tf_memory.model.exact import dump_exactly, read_cell
-from tf_memory.model.rows import Ref, Row, Rows, Space, scope_of, size_of, to_bytes, to_text
+from tf_memory.model.rows import (
+    Ref,
+    Row,
+    Rows,
+    Space,
+    new_tuple,
+    scope_of,
+    size_of,
+    to_bytes,
+    to_text,
+)
 from tf_memory.model.times import DAY, HOUR, SECOND, YEAR
 
 VALUES_KEPT_MS: Final = 7 * DAY
@@ -44,8 +54,6 @@ _SMALLER_STEPS = 256
 """Past 2,000 entries a second, whole salts would take ids ever further ahead of the clock."""
 _CLOCK_SLACK = HOUR
 
-# A write makes a dozen of these, and the constructors of named tuples take three times as long.
-_new = tuple.__new__
 _JOURNAL = Space.JOURNAL
 _EMPTY = Row("")
 _encode = msgspec.json.Encoder().encode
@@ -137,7 +145,7 @@ class Change:
 
 def entry_row(entry: JournalEntry) -> Row:
     stored, _, _ = _encode(entry).rpartition(b',"aged":')  # the last field
-    return _new(Row, (stored.decode() + "}", None, None))
+    return new_tuple(Row, (stored.decode() + "}", None, None))
 
 
 def read_entry(row: Row) -> JournalEntry:
@@ -177,7 +185,7 @@ def change_row(change: Change) -> Row:
     if change.has_values:
         document["before"] = _row_fields(change.before, change.unindexed)
         document["after"] = _row_fields(change.after, False)
-    return _new(Row, (dump_exactly(document), None, None))
+    return new_tuple(Row, (dump_exactly(document), None, None))
 
 
 _decode = msgspec.json.Decoder().decode  # orjson would make two copies of a large row
@@ -249,7 +257,7 @@ def precedes(entry: JournalEntry, linked: JournalEntry) -> bool:
 
 
 def entry_ref(id: str) -> Ref:
-    return _new(Ref, (_JOURNAL, ENTRIES + id.zfill(_ID_WIDTH)))
+    return new_tuple(Ref, (_JOURNAL, ENTRIES + id.zfill(_ID_WIDTH)))
 
 
 def ack_marker(id: str) -> Ref:
@@ -275,18 +283,18 @@ def index_prefix(ref: Ref) -> str:
 def index_refs(id: str, change: Change) -> list[Ref]:
     """The row that leads from a key to its change. That of an erased key may have none."""
     digest = change.digest if change.erased else digest_of(change.ref)
-    return [_new(Ref, (_JOURNAL, f"{INDEX}{digest}:{id.zfill(_ID_WIDTH)}"))] if digest else []
+    return [new_tuple(Ref, (_JOURNAL, f"{INDEX}{digest}:{id.zfill(_ID_WIDTH)}"))] if digest else []
 
 
 def change_ref(id: str, number: int) -> Ref:
-    return _new(Ref, (_JOURNAL, changes_prefix(id) + str(number).zfill(10)))
+    return new_tuple(Ref, (_JOURNAL, changes_prefix(id) + str(number).zfill(10)))
 
 
 def change_rows(id: str, number: int, change: Change) -> dict[Ref, Row]:
     """A change, and the index row that leads to it from its key."""
     rows = {(place := change_ref(id, number)): change_row(change)}
     for ref in index_refs(id, change):
-        rows[ref] = _new(Row, (place.key, None, None))
+        rows[ref] = new_tuple(Row, (place.key, None, None))
     return rows
 
 
@@ -303,9 +311,9 @@ def plain_change_rows(id: str, first: int, before: Rows, after: Rows) -> dict[Re
             "before": old and _row_fields(old, False),
             "after": new and _row_fields(new, False),
         }
-        index = f"{INDEX}{digest_of(ref)}:{id}"
-        rows[_new(Ref, (_JOURNAL, place))] = _new(Row, (dump_exactly(document), None, None))
-        rows[_new(Ref, (_JOURNAL, index))] = _new(Row, (place, None, None))
+        change, index = dump_exactly(document), f"{INDEX}{digest_of(ref)}:{id}"
+        rows[new_tuple(Ref, (_JOURNAL, place))] = new_tuple(Row, (change, None, None))
+        rows[new_tuple(Ref, (_JOURNAL, index))] = new_tuple(Row, (place, None, None))
     return rows
 
 
@@ -338,9 +346,9 @@ def due_key(at: int, stage: str = "", id: str = "") -> str:
 def due_rows(entry: JournalEntry) -> dict[Ref, Row]:
     """Reminders to age an entry out. Each holds the key of the last change that was dealt with."""
     at, id = entry.at, entry.id
-    rows = {_new(Ref, (_JOURNAL, due_key(at + ENTRIES_KEPT_MS, "entry", id))): _EMPTY}
+    rows = {new_tuple(Ref, (_JOURNAL, due_key(at + ENTRIES_KEPT_MS, "entry", id))): _EMPTY}
     if entry.detail is Detail.VALUES:
-        rows[_new(Ref, (_JOURNAL, due_key(at + VALUES_KEPT_MS, "values", id)))] = _EMPTY
+        rows[new_tuple(Ref, (_JOURNAL, due_key(at + VALUES_KEPT_MS, "values", id)))] = _EMPTY
     return rows
 
 

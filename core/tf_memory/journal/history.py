@@ -141,7 +141,8 @@ class Journal:
 async def replacements(gateway: Gateway, entry: JournalEntry) -> AsyncIterator[Change]:
     """The entry's changes that have a `before`. The backend passes over most of the others."""
     query = Query(Space.JOURNAL, format.changes_prefix(entry.id), limit=BATCH_ROWS)
-    if entry.count > BATCH_ROWS:  # a search makes several copies of a large row
+    # A small entry is not worth the search, which makes several copies of each large row.
+    if entry.count > BATCH_ROWS:
         query = replace(query, mentions='"before":{')
     async for items in gateway.pages(query):
         for change in _shown(gateway, entry, [item.row for item in items]):

@@ -25,7 +25,7 @@ class ApplicationGateway(Gateway):
         self._upkeep = upkeep
 
     def commit(self, operation: Operation[T]) -> Awaitable[T]:
-        write = Gateway.commit(self, operation)  # super() would add a hundredth
+        write = Gateway.commit(self, operation)  # super() would make a write 1% slower
         return write if self._upkeep.is_resting(self.tenant) else self._then_upkeep(write)
 
     def only_commits(self) -> bool:

@@ -1,6 +1,6 @@
 """Writing the journal: in the same commit as the change."""
 
-from __future__ import annotations  # else each call evaluates those of its inner function
+from __future__ import annotations  # or each call evaluates its inner functions' annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace

@@ -105,6 +105,10 @@ class ClosedError(StoreError):
     """The store was used after `close()`."""
 
 
+def closed_error() -> ClosedError:
+    return ClosedError("The store is closed", "Open it again.")
+
+
 class ConflictError(StoreError):
     """A row is no longer as the caller saw it. Nothing was written."""
 

@@ -56,7 +56,7 @@ class Glob:
 
         flags = (re.IGNORECASE if ignore_case else 0) | (0 if self.folds else re.ASCII)
         self._regex = re.compile(_source(tokens, str), flags | re.DOTALL)
-        # The first lets `?` be a ß, and this one lets `ss` be.
+        # Both are needed: in `_regex` a `?` matches a ß, and in `_folded` an `ss` does.
         self._folded = re.compile(_source(tokens, fold), re.DOTALL) if self.folds else None
 
     @classmethod
@@ -79,6 +79,10 @@ class Glob:
 
     def __repr__(self) -> str:
         return f"Glob({self.pattern!r})"
+
+
+def as_glob(pattern: Glob | str | None) -> Glob | None:
+    return Glob(pattern) if isinstance(pattern, str) else pattern
 
 
 def _source(tokens: list[str], spell: Callable[[str], str]) -> str:

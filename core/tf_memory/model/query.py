@@ -3,7 +3,7 @@
 import codecs
 import enum
 import heapq
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Final, NamedTuple, Self
 
@@ -74,6 +74,10 @@ class Count(NamedTuple):
 
     def __bool__(self) -> bool:
         return self.total > 0
+
+
+def sum_of(counts: Sequence[Count]) -> Count:
+    return Count(sum(c.total for c in counts), sum(c.expired for c in counts))
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,12 +3,12 @@
 import enum
 import hashlib
 from collections.abc import Mapping
-from typing import Any, Final, NamedTuple, TypeAlias, TypeGuard
+from typing import Final, NamedTuple, TypeAlias, TypeGuard
 
 Cell: TypeAlias = str | bytes
 """A stored value. `bytes` is a BLOB; text in broken UTF-8 keeps its bytes as escaped surrogates."""
 
-new_tuple: Final[Any] = tuple.__new__
+new_tuple: Final = tuple.__new__
 """`new_tuple(Row, fields)` takes a third of the time of `Row(*fields)`, where rows are many."""
 
 
@@ -24,6 +24,10 @@ class Space(enum.Enum):
 
 Scope: TypeAlias = str | Space
 """A workflow's id, or a `Space`."""
+
+KEY_SPACES: Final = (Space.WORKFLOWS, Space.RECORDS)
+"""Where a tenant's keys are: all but its journal."""
+EVERY_SPACE: Final = (*KEY_SPACES, Space.JOURNAL)
 
 
 class Ref(NamedTuple):
@@ -75,6 +79,11 @@ Rows: TypeAlias = Mapping[Ref, Row | None]
 
 def scope_of(workflow: str | None) -> Scope:
     return Space.RECORDS if workflow is None else workflow
+
+
+def scopes_to_search(workflow: str | None) -> tuple[Scope, ...]:
+    """One workflow; with none, every workflow and then the records."""
+    return KEY_SPACES if workflow is None else (workflow,)
 
 
 def unless_expired(row: Row | None, now: int) -> Row | None:

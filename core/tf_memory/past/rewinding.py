@@ -28,7 +28,7 @@ from tf_memory.model.errors import (
     quoted,
     some_of,
 )
-from tf_memory.model.globs import Glob
+from tf_memory.model.globs import Glob, as_glob
 from tf_memory.model.rows import Ref, Row, Rows, Space, unless_expired
 from tf_memory.model.sealed import is_damaged
 from tf_memory.model.times import to_iso, to_ms
@@ -201,7 +201,7 @@ async def plan_rewind(
 
     Raises as opening the past does, and NotFoundError for a tenant or workflow that is not known.
     """
-    pattern = Glob(glob) if isinstance(glob, str) else glob
+    pattern = as_glob(glob)
     chosen = defaultdict[str, list[Address]](list)
     for address in keys or ():
         chosen[address.tenant].append(address)

@@ -14,12 +14,11 @@ from tf_memory.journal import format
 from tf_memory.model import locks
 from tf_memory.model.errors import ConflictError, CorruptError, NotFoundError, StoreError
 from tf_memory.model.query import Item, Query
-from tf_memory.model.rows import CLAIMS, Ref, Row, Rows, Space
+from tf_memory.model.rows import CLAIMS, EVERY_SPACE, KEY_SPACES, Ref, Row, Rows, Space
 from tf_memory.model.times import HOUR
 from tf_memory.standby.record import Term
 
-SPACES = (Space.WORKFLOWS, Space.RECORDS, Space.JOURNAL)
-FOLLOWED = tuple(Ref(space, "") for space in SPACES)
+FOLLOWED = tuple(Ref(space, "") for space in EVERY_SPACE)
 
 _SEAL = Ref(Space.JOURNAL, f"{format.LOCAL}standby")
 """Says that the tenant is followed, and which incarnation of the source's its rows are from."""
@@ -139,13 +138,15 @@ class Mirror:
                 survey.has_entry = True
                 with contextlib.suppress(CorruptError):  # it is carried as it is
                     survey.has_erase |= format.read_entry(row).detail is format.Detail.KEYS
-        survey.has_erase |= self._has_rows and not self.is_followed  # by an unknown history
+        # Rows that we have not followed so far have an unknown history, which may hold an erase.
+        survey.has_erase |= self._has_rows and not self.is_followed
         return survey
 
     async def _require_same_tenant(self, survey: _Survey) -> None:
         """Most of its keys may go at once, but not together with a sign that it is another."""
         finder = self._finder
-        if survey.replaced >= _MANY_KEYS:  # a look asks a server for it only if a row has gone
+        # On a server the finder renews its `incarnation` only when a row has gone.
+        if survey.replaced >= _MANY_KEYS:
             finder.incarnation = await finder.gateway.incarnation()
         is_new = self._seal != self._wanted_seal()
         overwritten = survey.backdated and survey.removed >= _MANY_KEYS and not survey.has_entry
@@ -154,7 +155,7 @@ class Mirror:
         lost = survey.removed + survey.replaced * (is_new and survey.replaced >= _MANY_KEYS)
         if not lost:
             return
-        had = sum([(await self.target.count(Query(space))).live for space in SPACES[:2]])
+        had = sum([(await self.target.count(Query(space))).live for space in KEY_SPACES])
         if 2 * lost > had:
             problem = "The source's tenant has been emptied, or another has taken its place"
             raise NotFoundError(problem, _ACCEPT, argument="accept=")
@@ -190,7 +191,7 @@ class Mirror:
 
     async def _drop(self) -> list[str]:
         self.doubt()
-        self.changes += await delete_all(self.target, SPACES)
+        self.changes += await delete_all(self.target, EVERY_SPACE)
         self._seal, remains = None, await self._compact()
         await self.target.remove_tenant()
         return remains

@@ -106,7 +106,8 @@ class Session:
                 raise
             self.failures[name] = error.at(name)
             if error is not scanned.failure and not isinstance(error, NotFoundError):
-                scanned.look_again()  # it may pass, and the source may never change again
+                # The fault may pass, and no change of the source may come to prompt a retry.
+                scanned.look_again()
         else:
             self.failures.pop(name, None)
             self._accepted.discard(name)

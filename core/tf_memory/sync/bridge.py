@@ -19,7 +19,7 @@ from tf_memory.api.store import Store, let_go
 from tf_memory.backends import forks
 from tf_memory.engine.committer import Committer
 from tf_memory.engine.thread_commits import ThreadCommits
-from tf_memory.model.errors import ClosedError
+from tf_memory.model.errors import ClosedError, closed_error
 from tf_memory.sync.loop_thread import TIDYING_SECONDS, Call, LoopThread
 
 T = TypeVar("T")
@@ -88,7 +88,7 @@ class Bridge:
 
     def _submit(self, call: Call[T], work: Callable[[], Awaitable[T]]) -> None:
         if self._closed:
-            raise ClosedError("The store is closed", "Open it again.")
+            raise closed_error()
         (self._thread or self._start_thread()).submit(call, work)
 
     def _wait(self, call: Call[T], work: Callable[[], Awaitable[T]]) -> T:

@@ -147,7 +147,8 @@ class LoopThread:
     """Serves calls until it is stopped. It then closes the store, and ends after the last call."""
 
     def __init__(self, store: Store) -> None:
-        if not inspect.isbuiltin(threading.get_ident):  # its loop would never be woken
+        # On a green thread, the loop would never be woken.
+        if not inspect.isbuiltin(threading.get_ident):
             raise UnsupportedError(
                 "The blocking API needs real threads, which gevent or eventlet has replaced",
                 "Use threads or processes: for gunicorn, the gthread or sync worker.",

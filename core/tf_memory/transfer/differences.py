@@ -12,7 +12,7 @@ from tf_memory.api.tenant import Tenant
 from tf_memory.editing import FieldChange, changed_fields
 from tf_memory.model.arguments import checked
 from tf_memory.model.errors import InputError, NotFoundError, StoreError, quoted, suggest
-from tf_memory.model.globs import Glob
+from tf_memory.model.globs import Glob, as_glob
 from tf_memory.model.rows import Scope, Space, to_bytes
 from tf_memory.transfer.matching import Workflows
 
@@ -103,7 +103,7 @@ async def compare(
     A tenant that cannot be read gives its error among the differences. Raises NotFoundError if
     neither side has the `tenant` or the `workflow`, which is an id or a name.
     """
-    pattern, meter = Glob(glob) if isinstance(glob, str) else glob, Meter(progress)
+    pattern, meter = as_glob(glob), Meter(progress)
     found, known = workflow is None, set[str]()
     for name, counterpart in await _tenant_pairs(store, other, tenant, with_tenant):
         ours, theirs = store.tenant(name), other.tenant(counterpart)

@@ -9,8 +9,8 @@ from tf_memory.api.store import Store
 from tf_memory.api.tenant import Tenant, gateway_of
 from tf_memory.model.arguments import checked
 from tf_memory.model.errors import StoreError
-from tf_memory.model.globs import Glob
-from tf_memory.model.rows import Space
+from tf_memory.model.globs import Glob, as_glob
+from tf_memory.model.rows import Space, scopes_to_search
 from tf_memory.model.sealed import damaged_value, is_damaged
 from tf_memory.retention import Policy, statuses
 from tf_memory.transfer import line_batches
@@ -33,12 +33,12 @@ async def export_lines(
     `workflow` is an id; with none, workflow keys and records are both covered. Nothing is held
     open between pages, so a slow reader costs the host nothing.
     """
-    pattern, policy = Glob(glob) if isinstance(glob, str) else glob, policy or Policy()
+    pattern, policy = as_glob(glob), policy or Policy()
     store.choice.require_certain()
     await store.require_exists()
     for name in await store.tenants() if tenants is None else tenants:
         try:
-            for scope in (Space.WORKFLOWS, Space.RECORDS) if workflow is None else (workflow,):
+            for scope in scopes_to_search(workflow):
                 view = View(scope, glob=pattern, state=State.LIVE)
                 async for page in _pages(store.tenant(name), view, policy):
                     for line in page:

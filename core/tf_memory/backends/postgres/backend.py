@@ -21,15 +21,15 @@ from tf_memory.backends.postgres import (
 )
 from tf_memory.backends.postgres.connection import Connection, Records
 from tf_memory.backends.postgres.matching import can_fold
-from tf_memory.backends.postgres.pool import Pool, closed_error
+from tf_memory.backends.postgres.pool import Pool
 from tf_memory.backends.postgres.row_cache import RowCache
 from tf_memory.backends.postgres.writer import Writer, remove_tenant
-from tf_memory.backends.protocol import EVERY_SPACE, Backend, Commit, Options
+from tf_memory.backends.protocol import Backend, Commit, Options
 from tf_memory.backends.server_clock import ServerClock
 from tf_memory.backends.sweeps import Delta, missing_tenant
-from tf_memory.model.errors import ReadOnlyError
+from tf_memory.model.errors import ReadOnlyError, closed_error
 from tf_memory.model.query import Count, Item, Page, Query, pages
-from tf_memory.model.rows import Ref, Row, to_bytes, to_text
+from tf_memory.model.rows import EVERY_SPACE, Ref, Row, to_bytes, to_text
 from tf_memory.model.sealed import Encryption
 from tf_memory.model.standby import Standby
 

@@ -11,7 +11,7 @@ from tf_memory.model.rows import to_bytes
 
 _MOST_REPLACEMENTS = 400
 _BACKSLASH = r"\134"
-# Capitals are free to stand in, as the text is in lower case by then.
+# The text is in lower case by then, so capitals can serve as placeholders.
 _ESCAPED_BACKSLASH, _OTHER_CHARACTER = "B", "X"
 
 

@@ -24,7 +24,7 @@ from tf_memory.backends.postgres.connector import Connector
 from tf_memory.backends.postgres.settings import Settings
 from tf_memory.backends.protocol import Options
 from tf_memory.backends.server_clock import ServerClock
-from tf_memory.model.errors import BusyError, ClosedError, StoreError, UnreachableError
+from tf_memory.model.errors import BusyError, StoreError, UnreachableError, closed_error
 
 T = TypeVar("T")
 
@@ -327,7 +327,3 @@ class Pool:
             f"All {len(self._connections)} connections to {self._location} are busy",
             "Try again, or raise pool_size in the URL.",
         )
-
-
-def closed_error() -> ClosedError:
-    return ClosedError("The store is closed", "Open it again.")

@@ -21,7 +21,7 @@ from tf_memory.backends.s3.location import Location
 from tf_memory.backends.s3.retry import Retry
 from tf_memory.backends.s3.settings import Settings
 from tf_memory.backends.server_clock import ServerClock
-from tf_memory.model.errors import ClosedError, StoreError
+from tf_memory.model.errors import StoreError, closed_error
 
 T = TypeVar("T")
 _Call: TypeAlias = Callable[..., Any]
@@ -219,7 +219,7 @@ class Bucket:
 
     def _require_open(self) -> None:
         if self._closed:
-            raise ClosedError("The store is closed", "Open it again.")
+            raise closed_error()
 
 
 def _date_of(answer: Mapping[str, Any]) -> int | None:

@@ -1,6 +1,6 @@
 """The SQLite backend: each call of `Backend`, on the file of its tenant."""
 
-from __future__ import annotations  # else each call evaluates those of its inner function
+from __future__ import annotations  # or each call evaluates its inner functions' annotations
 
 import asyncio
 import contextlib
@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 from tf_memory.backends.forks import this_thread
-from tf_memory.backends.protocol import EVERY_SPACE, Commit, HostedBackend, Options
+from tf_memory.backends.protocol import Commit, HostedBackend, Options
 from tf_memory.backends.sqlite import (
     compaction,
     dropping,
@@ -46,7 +46,7 @@ from tf_memory.hosts.triggerfish_search import AS_THEY_ARE, Memories, SearchInde
 from tf_memory.model.catalog import Catalog, Run
 from tf_memory.model.columns import ColumnPage, Columns, column_pages
 from tf_memory.model.query import Count, Item, Page, Query, pages
-from tf_memory.model.rows import Ref, Row, Space
+from tf_memory.model.rows import EVERY_SPACE, Ref, Row, Space
 from tf_memory.model.sealed import Encryption, given_key
 from tf_memory.model.standby import Standby, require_writer, unless_promoted
 from tf_memory.model.whole_words import Match, Word
@@ -297,7 +297,7 @@ class SqliteBackend(HostedBackend):
             return
         while delta.memo is None:
             yield delta
-            # It cannot take a step twice, so a lock is not waited for.
+            # No waiting for a lock: that retries, and a step of a sweep cannot be repeated.
             delta = await self._files.use(
                 tenant, lambda file: file.query(begun.advance), None, wait=False
             )

@@ -206,7 +206,7 @@ class TenantFile:
                     self._spare.execute(FIRST_READ).fetchall()
                     order = self.point, self._spare
                     if self.watch.impatient and found.st_size:
-                        # Ahead of that, as a host that starts would fail while we have the file.
+                        # Closing would do this under an exclusive lock, which fails a host.
                         wal.checkpoint(self._spare, self.point)
         for db in order:
             db.close()

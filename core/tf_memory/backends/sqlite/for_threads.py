@@ -74,7 +74,8 @@ class ForThreads:
                 db.close()
 
     def _read(self, ref: Ref) -> Row | Literal[False] | None:
-        if (cursor := self._cursor) is None or self._is_reading:  # a handler, amid a read
+        # `_is_reading` is set if a signal's handler has interrupted a read on this thread.
+        if (cursor := self._cursor) is None or self._is_reading:
             return False
         if time.monotonic() >= self._trusted_until:
             if not _holds(self._is_current):
@@ -151,6 +152,7 @@ def _holds(look: Callable[..., bool], *arguments: object) -> bool:
     try:
         return look(*arguments)
     except OSError as error:
-        if error.errno is None:  # no fault of the disk, but such as an alarm's TimeoutError
+        # With no errno it is not the disk's: a signal's handler may raise TimeoutError.
+        if error.errno is None:
             raise
         return False

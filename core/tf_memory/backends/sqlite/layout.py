@@ -101,7 +101,8 @@ class Layout:
         if path is None:
             return None
         if self._last_at.get(tenant, path) != path and not self._may_be_hosts(path):
-            return None  # a neighbour of the file that is away
+            # Its own file is missing for now, and this other one must not stand in for it.
+            return None
         self._last_at[tenant] = path
         return path
 

@@ -13,7 +13,7 @@ from tf_memory.backends.sqlite.faults import FAULTS, explain, replaced
 from tf_memory.backends.sqlite.file import READERS, TenantFile
 from tf_memory.backends.sqlite.folder_records import folder_encryption
 from tf_memory.backends.sqlite.layout import Layout
-from tf_memory.model.errors import ClosedError
+from tf_memory.model.errors import closed_error
 from tf_memory.model.sealed import given_key
 
 if sys.platform != "win32":
@@ -91,7 +91,7 @@ class FilePool:
     async def _open(self, tenant: str, create: bool) -> bool:
         async with self._changing:
             if self._closed:
-                raise ClosedError("The store is closed", "Open it again.")
+                raise closed_error()
             if tenant in self.open:
                 if self.open[tenant].is_current():
                     return True
@@ -109,7 +109,8 @@ class FilePool:
 
     def _connect(self, tenant: str, create: bool) -> TenantFile | None:
         path = self._layout.create(tenant) if create else self._layout.locate(tenant)
-        if not self._options.has_key:  # after the creation, so that `enable` has seen it or we that
+        # After the creation: either `enable` has seen the new file, or we see its record.
+        if not self._options.has_key:
             given_key(folder_encryption(self._layout), has_key=False)  # refuses if there is one
         if path is None:
             return None

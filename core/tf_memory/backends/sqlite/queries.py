@@ -21,7 +21,7 @@ from tf_memory.backends.sqlite.matching import holds
 from tf_memory.hosts.medea import EXPIRY_INDEX
 from tf_memory.model.columns import ColumnPage, Columns
 from tf_memory.model.query import NEVER, PAGE_BYTES, Count, Item, Order, Page, Query, decode_start
-from tf_memory.model.rows import Ref, Row, Scope, Space, size_of, to_text
+from tf_memory.model.rows import Ref, Row, Scope, Space, new_tuple, size_of, to_text
 
 T = TypeVar("T")
 
@@ -38,7 +38,6 @@ _READ_PLAIN = {
 # Up to here it is quicker to look at every row than at every expired row of the whole file.
 _FEW_ROWS = 5000
 _KEYS_PER_STATEMENT = 256
-_new = tuple.__new__  # a third of the cost of calling a NamedTuple
 
 
 def read(db: sqlite3.Connection | sqlite3.Cursor, ref: Ref) -> Row | None:
@@ -54,7 +53,7 @@ def read(db: sqlite3.Connection | sqlite3.Cursor, ref: Ref) -> Row | None:
         if is_missing_table(error):
             return None
         raise
-    return _new(Row, found[0]) if found else None
+    return new_tuple(Row, found[0]) if found else None
 
 
 def read_all(db: sqlite3.Connection, refs: Sequence[Ref]) -> dict[Ref, Row | None]:
@@ -77,7 +76,7 @@ def _read_many(db: sqlite3.Connection, refs: Sequence[Ref]) -> dict[Ref, Row | N
         with _table_optional():
             for start in range(0, len(keys), _KEYS_PER_STATEMENT):
                 for found in _read_keys(db, scope, keys[start : start + _KEYS_PER_STATEMENT]):
-                    rows[_new(Ref, (scope, found[0]))] = _new(Row, found[1:])
+                    rows[new_tuple(Ref, (scope, found[0]))] = new_tuple(Row, found[1:])
     return rows
 
 
@@ -109,8 +108,8 @@ def by_rowid(
     return [
         (
             rowid,
-            _new(Ref, (scope if workflow is None else read_key(workflow), read_key(key))),
-            _new(Row, (value, updated_at, expires_at)),
+            new_tuple(Ref, (scope if workflow is None else read_key(workflow), read_key(key))),
+            new_tuple(Row, (value, updated_at, expires_at)),
         )
         for rowid, key, value, workflow, updated_at, expires_at in found.fetchall()
     ]
@@ -179,9 +178,9 @@ def _whole_items(scope: Scope, cursor: sqlite3.Cursor) -> Iterator[Item]:
             workflow = scope if workflow is None else read_key(workflow)
         if value is None:
             value = ""
-        ref = _new(Ref, (workflow, key if type(key) is str else read_key(key)))
+        ref = new_tuple(Ref, (workflow, key if type(key) is str else read_key(key)))
         size = len(value) if value.isascii() else size_of(value)
-        yield _new(Item, (ref, _new(Row, (value, updated_at, expires_at)), size))
+        yield new_tuple(Item, (ref, new_tuple(Row, (value, updated_at, expires_at)), size))
 
 
 def _cut_items(scope: Scope, cursor: sqlite3.Cursor) -> Iterator[Item]:

@@ -1,6 +1,6 @@
 """A connection with a thread of its own, which runs a whole job in one hop."""
 
-from __future__ import annotations  # else each call evaluates those of its inner function
+from __future__ import annotations  # or each call evaluates its inner functions' annotations
 
 import asyncio
 import os
