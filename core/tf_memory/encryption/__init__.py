@@ -1,6 +1,6 @@
 """Encryption at rest: making a master key, and encrypting, rotating and decrypting a store.
 
-To use an encrypted store, give `tf_memory.open` its `master_key`. See docs/encryption.md.
+To use an encrypted store, give `tf_memory.open` its `master_key`. See docs/reference/encryption.md.
 """
 
 from tf_memory.encryption.converting import disable, enable

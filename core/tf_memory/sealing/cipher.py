@@ -1,10 +1,11 @@
-"""All the cryptography: AES-256-GCM-SIV, and HKDF-SHA-256 for a key to each purpose.
+"""All the cryptography: AES-256-GCM-SIV, HMAC-SHA-256, and HKDF for keys to each purpose.
 
 docs/formats.md has the layout, which frozen vectors pin. A counter can be sealed more often than
 plain GCM allows with random nonces; GCM-SIV survives even a repeated one.
 """
 
 import functools
+import hmac
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -37,7 +38,8 @@ class Cipher:
 
     def __init__(self, secret: bytes, purpose: str) -> None:
         info = to_bytes(f"tf-memory {purpose}")
-        aead = AESGCMSIV(HKDF(SHA256(), KEY_BYTES, None, info).derive(secret))
+        keys = HKDF(SHA256(), 2 * KEY_BYTES, None, info).derive(secret)
+        aead, self._for_digests = AESGCMSIV(keys[:KEY_BYTES]), keys[KEY_BYTES:]
         self._encrypt = aead.encrypt
         self._decrypt: Callable[..., bytes] = aead.decrypt
 
@@ -52,9 +54,10 @@ class Cipher:
         return header + nonce + self._encrypt(nonce, plain, _start_of(scope) + place)
 
     def digest(self, ref: Ref, text: str) -> bytes:
-        """Alike for the same text in the same place: the tag, which GCM-SIV derives from both."""
+        """Alike for the same text in the same place."""
         place = _start_of(ref.scope) + to_bytes(ref.key)
-        return self._encrypt(bytes(_NONCE_BYTES), b"d" + to_bytes(text), place)[-_TAG_BYTES:]
+        message = b"%d:%b%b" % (len(place), place, to_bytes(text))
+        return hmac.digest(self._for_digests, message, "sha256")
 
     def open(self, ref: Ref, stored: Cell) -> Cell | None:
         """None unless this key sealed these very bytes for this place."""

@@ -9,6 +9,8 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 import tf_memory
+from tests.library.past.support import values_at
+from tests.support import sql
 from tf_memory import Operator, Ref, transfer
 from tf_memory.model.rows import Space
 from tf_memory.model.sealed import Encryption
@@ -57,6 +59,11 @@ def test_a_value_is_sealed_and_opened_as_frozen(text, ref, value, rest, fixed_ra
     assert cipher.open(ref, stored(value, rest)) == value
 
 
+def test_a_digest_is_as_frozen():
+    cipher = DataKey("", DATA_KEY).cipher(Encryption.read(OF_STORE), "acme")
+    assert cipher.digest(CURSOR, '["page"]').hex()[:32] == "5eddda228345bbe89c9cb651a5064550"
+
+
 def test_the_formats_page_is_enough_to_open_a_value():
     def unseal(secret, purpose, place, sealed):
         key = HKDF(SHA256(), 32, None, b"tf-memory " + purpose).derive(secret)
@@ -94,3 +101,17 @@ async def test_a_frozen_backup_is_restored_with_its_history(tmp_path, master_key
         with await transfer.plan_restore(store, FROZEN / "backup") as plan:
             assert (await plan.apply(Operator(store))).applied == 2
         await check_whole(store)
+
+
+async def test_a_frozen_recording_is_read(tmp_path, master_key, clock):
+    folder, recording = (
+        shutil.copytree(FROZEN, tmp_path / "all") / "tenants",
+        tmp_path / "all/recording",
+    )
+    sql(
+        recording / "recording.tfm", "UPDATE meta SET value = ? WHERE name = 'store'", bytes(folder)
+    )
+    async with tf_memory.open(
+        folder, master_key=master_key, clock=clock, recording=recording
+    ) as store:
+        assert await values_at(store, clock.now) == {"cursor": '{"page":1}', "sessions:Köln": ""}

@@ -1,5 +1,4 @@
 import asyncio
-import base64
 import contextlib
 import json
 import sqlite3
@@ -21,7 +20,6 @@ from tf_memory import (
     NotFoundError,
     Operator,
     Order,
-    Ref,
     Space,
     View,
     doctor,
@@ -32,11 +30,9 @@ from tf_memory import (
     transfer,
 )
 from tf_memory.editing.rescue import Rescue
-from tf_memory.journal.kept_drafts import KeptDraft
-from tf_memory.model.sealed import Encryption, is_damaged
+from tf_memory.model.sealed import is_damaged
 from tf_memory.model.times import to_datetime
 from tf_memory.past import Recorder
-from tf_memory.sealing.cipher import DataKey
 
 FIELD = "field-in-the-clear"
 
@@ -365,12 +361,3 @@ async def test_kept_drafts(opening, sqlite_location, master_key, other_key, tmp_
     assert not await taken_and_kept_again(other_key)
     await run("disable", sqlite_location, other_key)
     assert await taken_and_kept_again(None)
-
-
-def test_frozen_vectors():
-    key = DataKey("0" * 16, bytes(range(32)))
-    cipher = key.cipher(Encryption(key.id, b"", "encrypted"), "acme")
-    fell = cipher.digest(Ref("sync", "cursor"), '["page"]')
-    assert fell.hex() == "f97836b8d722719c5ba4a320c8f34cda"
-    draft = base64.b64decode("/3RmbQACdGtTUawfAWBcAmRGi4tVGZBuWu11T2n5RmRjlC/UCSk=")
-    assert key.for_drafts.open(KeptDraft("acme", "sync", "cursor", "").place, draft) == "ü"
