@@ -1,5 +1,6 @@
 """Format 2, pinned. If one of these fails, stores that users have encrypted no longer open."""
 
+import base64
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import tf_memory
 from tests.library.past.support import values_at
 from tests.support import sql
 from tf_memory import Operator, Ref, transfer
+from tf_memory.journal.kept_drafts import KeptDraft
 from tf_memory.model.rows import Space
 from tf_memory.model.sealed import Encryption
 from tf_memory.sealing.cipher import DataKey
@@ -62,6 +64,12 @@ def test_a_value_is_sealed_and_opened_as_frozen(text, ref, value, rest, fixed_ra
 def test_a_digest_is_as_frozen():
     cipher = DataKey("", DATA_KEY).cipher(Encryption.read(OF_STORE), "acme")
     assert cipher.digest(CURSOR, '["page"]').hex()[:32] == "5eddda228345bbe89c9cb651a5064550"
+
+
+def test_a_frozen_draft_opens():
+    sealed = base64.b64decode("/3RmbQACdGtTUawfAWBcAmRGi4tVGZBuWu11T2n5RmRjlC/UCSk=")
+    place = KeptDraft("acme", "sync", "cursor", "").place
+    assert DataKey("", DATA_KEY).for_drafts.open(place, sealed) == "ü"
 
 
 def test_the_formats_page_is_enough_to_open_a_value():
