@@ -57,7 +57,8 @@ def test_the_palette_switches_stores_and_consent_stays_behind(stores, tmp_path, 
     with Terminal("-m", "tf_memory_console", *start) as terminal:
         terminal.until("1 key")
         terminal.press("edraft").until("draft")
-        terminal.press("\x1b").until("Filter")
+        # Esc in kitty's form: a bare one and a key within 100 ms would be read as Alt and that key.
+        terminal.press("\x1b[27u").until("Filter")
         terminal.press("\x10@staging\r").until("trial")
         terminal.press("\r").until("1 key")
         terminal.press("d\r").until("Store: @staging")
