@@ -5,7 +5,7 @@ import functools
 import math
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -129,6 +129,15 @@ def to_iso(ms: int) -> str:
     if not _FIRST_MS <= ms <= MAX_TIME_MS:
         ms = to_ms(to_datetime(ms))
     return f"{_iso_hour(ms // HOUR)}{_iso_second(ms % HOUR // SECOND)}{_ISO_ENDS[ms % SECOND]}"
+
+
+def from_iso(texts: Sequence[str]) -> list[int]:
+    """The reverse of `to_iso` for many, far quicker than `parse_time`. ValueError for others."""
+    joined, count = "".join(texts), len(texts)
+    marks = joined[10::24] + joined[19::24] + joined[23::24]
+    if set(map(len, texts)) - {24} or marks != "T" * count + "." * count + "Z" * count:
+        raise ValueError("Not as to_iso spells it")
+    return [(moment - _EPOCH) // _MILLISECOND for moment in map(datetime.fromisoformat, texts)]
 
 
 @functools.lru_cache(maxsize=16384)

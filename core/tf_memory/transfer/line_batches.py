@@ -19,7 +19,7 @@ from tf_memory.model.errors import InputError
 from tf_memory.model.exact import cell_fields
 from tf_memory.model.limits import MAX_KEY_BYTES, MAX_NAME_BYTES, MAX_VALUE_BYTES
 from tf_memory.model.rows import Ref, Row, Space, size_of
-from tf_memory.model.times import to_iso
+from tf_memory.model.times import from_iso, to_iso
 from tf_memory.transfer import lines
 from tf_memory.transfer.lines import Line, Title
 
@@ -163,7 +163,12 @@ def _repeats_a_field(text: str, found: list[_Ordinary]) -> bool:
 
 
 def _read_times(times: Sequence[Any]) -> list[int | None]:
-    return [None if t is None or t is UNSET else lines.read_time("", t) for t in times]
+    given = [time for time in times if time is not None and time is not UNSET]
+    try:
+        read = iter(from_iso(given))
+    except (TypeError, ValueError):
+        read = (lines.read_time("", time) for time in given)
+    return [None if time is None or time is UNSET else next(read) for time in times]
 
 
 def _within_limits(columns: Columns) -> bool:

@@ -30,7 +30,7 @@ from tf_memory.journal import format
 from tf_memory.model.catalog import Catalog
 from tf_memory.model.columns import Columns
 from tf_memory.model.query import Item, Query, whole_item
-from tf_memory.model.times import to_datetime, to_iso
+from tf_memory.model.times import from_iso, parse_time, to_datetime, to_iso, to_ms
 from tf_memory.transfer import (
     Tally,
     backup,
@@ -124,6 +124,7 @@ def test_keys_that_are_written_together_are_written_as_one_by_one(catalog):
 @given(st.integers(-(2**63), 2**63) | st.integers(-2 * NOW, 2 * NOW))
 def test_any_time_is_spelled_as_datetime_spells_it(ms):
     assert to_iso(ms) == to_datetime(ms).isoformat(timespec="milliseconds")[:-6] + "Z"
+    assert from_iso([to_iso(ms), to_iso(0)]) == [to_ms(parse_time(to_iso(ms))), 0]
 
 
 @pytest.mark.usefixtures("small_pages")

@@ -38,6 +38,7 @@ _READ_PLAIN = {
 # Up to here it is quicker to look at every row than at every expired row of the whole file.
 _FEW_ROWS = 5000
 _KEYS_PER_STATEMENT = 256
+_USUAL_CACHE_KIB, _LONG_READ_CACHE_KIB = 2000, 8000
 
 
 def read(db: sqlite3.Connection | sqlite3.Cursor, ref: Ref) -> Row | None:
@@ -123,7 +124,10 @@ def scan(db: sqlite3.Connection, query: Query) -> Page:
 
 
 def scan_columns(db: sqlite3.Connection, query: Query) -> ColumnPage:
-    return _select(db, query, partial(_columns, query.limit), ColumnPage(Columns(), False))
+    page = _select(db, query, partial(_columns, query.limit), ColumnPage(Columns(), False))
+    # In key order, a page of the file is read once for each workflow that has a row in it.
+    db.execute(f"PRAGMA cache_size = -{_LONG_READ_CACHE_KIB if page.more else _USUAL_CACHE_KIB}")
+    return page
 
 
 def _select(
