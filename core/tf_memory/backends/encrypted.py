@@ -12,7 +12,8 @@ from dataclasses import replace
 from typing import Any, Final, Literal, Self
 
 from tf_memory.backends import sifting
-from tf_memory.backends.protocol import Backend, Commit, HostedBackend
+from tf_memory.backends.hosted import HostedBackend
+from tf_memory.backends.protocol import Backend, Commit
 from tf_memory.backends.sweeps import Delta
 from tf_memory.model.errors import MasterKeyError
 from tf_memory.model.query import Count, Item, Order, Page, Query, pages, whole_item

@@ -2,7 +2,6 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,9 +9,6 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 from tf_memory.backends.sweeps import Delta, by_scanning
-from tf_memory.hosts.host import RunningHost
-from tf_memory.hosts.triggerfish_search import AS_THEY_ARE, Unindexed
-from tf_memory.model.catalog import Catalog, Run
 from tf_memory.model.columns import ColumnPage, Columns
 from tf_memory.model.errors import UnsupportedError
 from tf_memory.model.query import PREFIX_ROWS, Count, Item, Page, Query, pages
@@ -20,7 +16,6 @@ from tf_memory.model.rows import EVERY_SPACE, Ref, Row, Rows, Space
 from tf_memory.model.sealed import Encryption
 from tf_memory.model.standby import Standby
 from tf_memory.model.times import system_clock
-from tf_memory.model.whole_words import Match, Word
 
 if TYPE_CHECKING:
     from tf_memory.sealing.cipher import DataKey
@@ -353,58 +348,3 @@ class Backend(ABC):
     async def identity(self, tenant: str) -> Hashable:
         """Equal for two stores if this tenant's rows are the very same rows in both."""
         return type(self), self.location.partition("://")[2].rstrip("/"), tenant
-
-
-class HostedBackend(Backend):
-    """A backend whose tenants can be the live files of a host. Only SQLite's is one."""
-
-    @abstractmethod
-    async def commit(
-        self,
-        tenant: str,
-        commit: Commit,
-        beside_host: bool = False,
-        unindexed: Unindexed = AS_THEY_ARE,
-    ) -> None:
-        """As `Backend.commit`. The host's search rows follow, or are as `unindexed` says.
-
-        Unless `beside_host`, each try for the lock is refused if there is a `running_host`.
-        """
-
-    @abstractmethod
-    async def catalog(self, tenant: str, runs: bool) -> Catalog:
-        """What the tenant's host knows of its workflows and, if asked, of their runs."""
-
-    async def runs(self, tenant: str, workflow: str, before: int | None, limit: int) -> list[Run]:
-        """The last of the workflow's ended runs that started by that time, latest first."""
-        return []
-
-    async def other_tables(self, tenant: str, word: Word) -> dict[str, Counter[Match] | None]:
-        """The tables of the file that are not ours to change, and how many rows have each match.
-
-        None for a table that we never read.
-        """
-        return {}
-
-    async def write_lock_keeper(self, tenant: str) -> RunningHost | None:
-        """The program that keeps the write lock of a host which should never keep it."""
-        return None
-
-    @abstractmethod
-    async def running_host(self, tenant: str) -> RunningHost | None:
-        """The running program whose own writes would fail on our lock, if there is one."""
-
-    @abstractmethod
-    def is_at_risk(self, tenant: str) -> bool:
-        """A glance, with no waiting: whether the open file has a `running_host`."""
-
-    def is_alone(self, tenant: str) -> bool:
-        """A glance: whether no other process has the file open, nor would fail if it did."""
-        return False
-
-    @abstractmethod
-    async def unindexed(self, tenant: str, refs: Sequence[Ref], or_no_index: bool) -> set[Ref]:
-        """Those of these records that the host keeps out of its search index.
-
-        A file that has no index yet keeps none out, unless `or_no_index`.
-        """

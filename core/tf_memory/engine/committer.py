@@ -15,7 +15,8 @@ from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from tf_memory import log
-from tf_memory.backends.protocol import Backend, Commit, HostedBackend
+from tf_memory.backends.hosted import HostedBackend
+from tf_memory.backends.protocol import Backend, Commit
 from tf_memory.engine.key_locks import KeyLock
 from tf_memory.engine.operations import Operation
 from tf_memory.hosts.triggerfish_search import AS_THEY_ARE, Unindexed

@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Coroutine, Iterable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from tf_memory.backends.protocol import Backend, HostedBackend
+from tf_memory.backends.hosted import HostedBackend
+from tf_memory.backends.protocol import Backend
 from tf_memory.engine import operations
 from tf_memory.engine.batches import (
     BATCH_ROWS,

@@ -17,7 +17,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tf_memory import log
 from tf_memory.backends import sifting
-from tf_memory.backends.protocol import Backend, HostedBackend
+from tf_memory.backends.hosted import HostedBackend
+from tf_memory.backends.protocol import Backend
 from tf_memory.backends.sweeps import Delta
 from tf_memory.engine.batches import REQUESTS_AT_ONCE, all_of, chunks
 from tf_memory.engine.committer import Committer

@@ -2,7 +2,7 @@ import tf_memory
 from tests.library.encryption.support import PLANTED, files_with
 from tf_memory import Address, Operator
 from tf_memory.backends.encrypted import _COPIED, FORWARDED, EncryptedBackend
-from tf_memory.backends.protocol import HostedBackend
+from tf_memory.backends.hosted import HostedBackend
 
 BY_OTHER_CALLS = {"read_prefixes", "scan_columns", "dump_columns", "master_key"}
 

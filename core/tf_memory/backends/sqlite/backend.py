@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 from tf_memory.backends.forks import this_thread
-from tf_memory.backends.protocol import Commit, HostedBackend, Options
+from tf_memory.backends.hosted import HostedBackend
+from tf_memory.backends.protocol import Commit, Options
 from tf_memory.backends.sqlite import (
     compaction,
     dropping,

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from tf_memory.backends.protocol import Commit, HostedBackend
+from tf_memory.backends.hosted import HostedBackend
+from tf_memory.backends.protocol import Commit
 from tf_memory.backends.sqlite import queries
 from tf_memory.hosts.host import RunningHost
 from tf_memory.model.errors import ReadOnlyError
