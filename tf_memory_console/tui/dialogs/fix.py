@@ -76,9 +76,12 @@ class FixAllDialog(PreviewDialog):
 
     def plan_anew(self) -> None:
         self._plan = None
-        self.reading.start(self.prepare)
+        self.reading.start(self._make_plan)
 
     async def prepare(self) -> None:
+        await self._make_plan()
+
+    async def _make_plan(self) -> None:
         plan = await plan_fixes(self.session.store, self.findings, replace=self.replace)
         self.preview.display = bool(plan.findings)
         remark = "Value" if _of_a_workflow(plan) else "Fix"
