@@ -26,17 +26,18 @@ READER = """
             await store.tenant("default").workflow("w").set("k", 1)
         await scan(path)
 
-    def stop_once(cell, read_key=queries.read_key):
-        queries.read_key = read_key
+    def stop_once(scope, cursor, whole_items=queries._whole_items):
+        queries._whole_items, items = whole_items, whole_items(scope, cursor)
+        yield next(items)
         print(flush=True)
         input()
-        return read_key(cell)
+        yield from items
 
     with tempfile.TemporaryDirectory() as scratch:
         asyncio.run(load_every_module(f"{scratch}/own.db"))
     if os.geteuid() == 0:  # root may write anywhere
         os.setgid(65534), os.setuid(65534)
-    queries.read_key = stop_once
+    queries._whole_items = stop_once
     entries = asyncio.run(scan(sys.argv[1]))
     print(len(entries), *{entry.text[0] for entry in entries})
 """
