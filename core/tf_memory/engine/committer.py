@@ -31,7 +31,7 @@ from tf_memory.model.errors import (
     StoreError,
     UnreachableError,
 )
-from tf_memory.model.rows import Ref, Row, Rows
+from tf_memory.model.rows import Ref, Row, Rows, Space
 from tf_memory.model.times import Clock, system_clock
 
 T = TypeVar("T")
@@ -279,9 +279,13 @@ class Committer:
 
 def _take(lane: deque[_Call], most_rows: int) -> list[_Call]:
     calls = [lane.popleft()]
-    terms, rows = calls[0].terms, len(calls[0].operation.refs)
+    terms, refs = calls[0].terms, calls[0].operation.refs
+    # Every journaled call names the journal's head last. They share it, so it does not count.
+    head = refs[-1] if len(refs) > 1 and refs[-1].scope is Space.JOURNAL else None
+    rows = len(refs) - (head is not None)
     while lane and (call := lane[0]).terms == terms:
-        if (rows := rows + len(call.operation.refs)) > most_rows:
+        refs = call.operation.refs
+        if (rows := rows + (len(refs) - 1 if refs[-1] is head else len(refs))) > most_rows:
             break
         calls.append(lane.popleft())
     return calls

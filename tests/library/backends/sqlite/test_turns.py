@@ -130,3 +130,20 @@ def test_every_way_to_commit_takes_turns(tmp_path, monkeypatch, time, durable, w
                 store.tenant("default").workflow("w").increment("n")
     for some in (spans[:50], spans[-50:]):
         assert sum(gap > 0.025 for gap in gaps(some)) in ((3, 4, 5) if with_host else (0,))
+
+
+@pytest.mark.parametrize("actor", [None, "support"])
+async def test_a_commit_takes_as_many_calls_with_a_journal_as_without(tmp_path, monkeypatch, actor):
+    keys, apply = [], writes.apply
+
+    def counting(db, commit, *arguments):
+        if ours := [ref for ref in commit.refs if ref.workflow]:
+            keys.append(len(ours))
+        return apply(db, commit, *arguments)
+
+    async with tf_memory.open(tmp_path / "state.db", durable=False) as store:
+        memory = store.tenant("default", actor=actor).workflow("sync")
+        await memory.increment("first")
+        monkeypatch.setattr(writes, "apply", counting)
+        await asyncio.gather(*(memory.increment(f"k{n}") for n in range(70)))
+    assert keys == [32, 32, 6]
