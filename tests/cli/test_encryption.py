@@ -175,6 +175,14 @@ def test_a_damaged_value_replaces_no_good_one(cli, damaged, command):
     assert cli("get", "customer", *W).out.strip() == PLANTED
 
 
+def test_a_backup_and_its_restore_tell_of_a_damaged_value(cli, damaged, tmp_path):
+    saved = cli("backup", tmp_path / "backup", "--json", status=3)
+    assert (saved.objects[0]["damaged"], "retries" in saved.err) == (1, True)
+    cli("set", "retries", "7", *W)
+    assert "keeps its own value" in cli("restore", tmp_path / "backup", "--yes", status=3).err
+    assert cli("get", "retries", *W).out.strip() == "7"
+
+
 def test_status_tells_of_the_recording_of_a_plain_store(cli, plain, master_key):
     cli("record", "--once", "--encrypt-with", master_key)
     [status] = cli("encryption", "status", "--json").objects

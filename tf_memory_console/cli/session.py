@@ -3,7 +3,7 @@
 import contextlib
 import enum
 import warnings
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,12 +16,14 @@ from tf_memory_console.cli.exit_status import ExitStatus, status_of
 from tf_memory_console.cli.output import Output, OutputError
 from tf_memory_console.cli.settings import Settings
 from tf_memory_console.master_keys import open_even_if_plain
-from tf_memory_console.text import Line, Span, stores
+from tf_memory_console.text import Line, Span, plain, stores
+from tf_memory_console.text.figures import counted
 
 if TYPE_CHECKING:
     from tf_memory_console.text.labels import Catalogs
 
 _FIRST_TENANT = "default"
+_DAMAGED_NAMED = 20
 
 
 class KeyUse(enum.Enum):
@@ -175,6 +177,14 @@ class Session:
             self._print_error(error)
             refused = isinstance(error, tf_memory.HostRunningError | tf_memory.ReadOnlyError)
             self.raise_status(ExitStatus.REFUSED if refused else ExitStatus.TROUBLE)
+
+    async def met_damage(self, count: int, first: Sequence[Address]) -> None:
+        """Name the first of so many values that cannot be decrypted, if there are any."""
+        if count:
+            self.raise_status(ExitStatus.TROUBLE)
+            named = [plain(await self.path(each)) for each in first[:_DAMAGED_NAMED]]
+            said = f"{counted(count, 'value')} cannot be decrypted; the doctor lists such keys:"
+            self.out.warn("\n  ".join([said, *named]))
 
     def plan_failed(self, failures: list[StoreError]) -> None:
         """Report a plan's failures now, and take them out so that its report repeats none."""

@@ -49,6 +49,8 @@ async def apply(session: Session, plan: transfer.Plan, verb: str) -> None:
         for note in plan.notes:
             session.out.note(("Note: ", "warning"), note)
         session.plan_failed(plan.failures)
+        if total.damaged:
+            session.raise_status(ExitStatus.TROUBLE)
         if dry_run:
             session.preview(f"Preview: this would {extent}.")
             return

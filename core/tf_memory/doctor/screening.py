@@ -10,7 +10,7 @@ from tf_memory.masking.fields import names_a_secret
 from tf_memory.masking.sieve import SECRET_NAMES, Sieve, may_hold_secrets
 from tf_memory.model.query import Item
 from tf_memory.model.rows import to_text
-from tf_memory.model.sealed import is_damaged
+from tf_memory.model.sealed import damaged_among
 
 
 class Screening:
@@ -34,8 +34,7 @@ class Screening:
         found.update(self._with_keys(SECRET_NAMES, names_a_secret))
         sizes = self._sizes if self.largest >= NEAR_ANY_CAP else ()
         large = (number for number, size in enumerate(sizes) if size >= NEAR_ANY_CAP)
-        has_bytes = bytes in map(type, values)
-        damaged = (number for number, value in enumerate(values * has_bytes) if is_damaged(value))
+        damaged = damaged_among(values)
         return {number: number in found for number in sorted(found.union(large, damaged))}
 
     def _with_keys(self, sieve: Sieve, confirm: Callable[[str], bool]) -> list[int]:

@@ -3,7 +3,7 @@
 docs/formats.md describes both; changing either needs a new format version.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final, Literal, Self, TypeAlias
 
@@ -93,6 +93,13 @@ def is_sealed(cell: Cell) -> bool:
 def is_damaged(cell: Cell) -> bool:
     """For a value that a backend has given."""
     return isinstance(cell, bytes) and cell.startswith((MAGIC, DAMAGED))
+
+
+def damaged_among(cells: Sequence[Cell]) -> list[int]:
+    """The positions of those that are `is_damaged`. Quick if all are text."""
+    if bytes not in map(type, cells):
+        return []
+    return [at for at, cell in enumerate(cells) if is_damaged(cell)]
 
 
 def opened(cell: Cell) -> Cell:

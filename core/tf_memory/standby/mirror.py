@@ -14,7 +14,17 @@ from tf_memory.journal import format
 from tf_memory.model import locks
 from tf_memory.model.errors import ConflictError, CorruptError, NotFoundError, StoreError
 from tf_memory.model.query import Item, Query
-from tf_memory.model.rows import CLAIMS, EVERY_SPACE, KEY_SPACES, Ref, Row, Rows, Space
+from tf_memory.model.rows import (
+    CLAIMS,
+    EVERY_SPACE,
+    KEY_SPACES,
+    Ref,
+    Row,
+    Rows,
+    Space,
+    unless_expired,
+)
+from tf_memory.model.sealed import is_damaged
 from tf_memory.model.times import HOUR
 from tf_memory.standby.record import Term
 
@@ -219,10 +229,12 @@ def _goes_first(found: Difference) -> bool:
 
 
 def _step(ref: Ref, row: Row | None) -> Operation[bool]:
-    """As the source has it, but a counter of locks' tokens never goes back."""
+    """As the source has it, but a lock's counter never falls, and damage replaces no value."""
 
     def decide(rows: Rows, now: int) -> Decision[bool]:
         if locks.is_counter(ref) and locks.last_token(rows[ref]) > locks.last_token(row):
+            return NOTHING, False
+        if row and is_damaged(row.value) and unless_expired(rows[ref], now):
             return NOTHING, False
         return write_exactly(ref, row).decide(rows, now)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tf_memory.admin.bulk import Meter, Progress
+from tf_memory.api.browsing import Address
 from tf_memory.api.store import Store
 from tf_memory.api.tenant import gateway_of
 from tf_memory.disk import sync_folder, sync_fully
@@ -19,7 +20,7 @@ from tf_memory.model.arguments import checked
 from tf_memory.model.columns import Columns
 from tf_memory.model.errors import InputError, StoreError, quoted
 from tf_memory.model.rows import Ref, Row, Space
-from tf_memory.model.sealed import Encryption
+from tf_memory.model.sealed import Encryption, damaged_among
 from tf_memory.model.times import to_iso
 from tf_memory.sealing.master_key import MasterKey
 from tf_memory.transfer import line_batches, manifest, routing
@@ -36,6 +37,8 @@ from tf_memory.transfer.restoring import (
 if TYPE_CHECKING:
     from tf_memory.sealing.cipher import Cipher
 
+_DAMAGED_KEYS_NAMED = 1000
+
 
 @dataclass(slots=True)
 class Backup:
@@ -48,6 +51,10 @@ class Backup:
     failures: list[StoreError] = field(default_factory=list)
     """Tenants that could not be read, and are not in the backup."""
     encrypted: bool = False
+    damaged: int = 0
+    """Values that could not be decrypted, and are saved as they were found."""
+    damaged_keys: list[Address] = field(default_factory=list)
+    """The first thousand of those."""
 
     @property
     def keys(self) -> int:
@@ -126,8 +133,14 @@ async def _fill(
 
     meter = Meter(progress, sum(each.keys.rows + each.journal.rows for each in saved))
     for each in (await asyncio.to_thread(read_manifest, output.path, manifest.UNFINISHED)).tenants:
-        async for _, batch in read_tenant(output.path, each, ciphers(each.tenant)):
-            meter.advance(len(batch.columns.keys))
+        async for is_history, batch in read_tenant(output.path, each, ciphers(each.tenant)):
+            page = batch.columns
+            meter.advance(len(page.keys))
+            for at in () if is_history else damaged_among(page.values):
+                result.damaged += 1
+                if result.damaged <= _DAMAGED_KEYS_NAMED:
+                    address = Address(each.tenant, page.workflows[at], page.keys[at])
+                    result.damaged_keys.append(address)
         result.tenants[each.tenant] = each.keys.rows
         result.bytes += each.keys.bytes + each.journal.bytes
     output.publish()

@@ -14,6 +14,7 @@ from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.scratch import Fields
 from tf_memory.model.columns import Columns
 from tf_memory.model.rows import Ref, Row, Space, new_tuple
+from tf_memory.model.sealed import damaged_among
 from tf_memory.transfer.merging import Merge
 from tf_memory.transfer.provenance import Provenance
 from tf_memory.transfer.staging import StagedTenant
@@ -45,6 +46,8 @@ class Tally:
     """Rows of the source's journal that the target lacks."""
     erase: int = 0
     """Keys of which the source has erased values that the target still holds, now or as history."""
+    damaged: int = 0
+    """Values of the source that cannot be decrypted. None of them replaces a live key."""
 
     @property
     def writes(self) -> int:
@@ -104,6 +107,8 @@ class Comparison:
         self._found = staged.new_list()
         """What was `Found` for each staged page of which the target had a key."""
         self._removals = staged.new_list()
+        self._spared = staged.new_list()
+        """The target's keys that stay as they are, as the source's value is damaged."""
 
     async def make(self, advance: Callable[[int], None]) -> None:
         self.now = await self.gateway.synced_now()
@@ -147,7 +152,7 @@ class Comparison:
             found = await target.look_up(page) or [None] * len(page.keys)
             if found.count(SAME) < len(found):
                 for at, (ref, wanted) in enumerate(zip(page.refs(), page.rows(), strict=True)):
-                    if found[at] is not SAME:
+                    if found[at] is not SAME and not self._is_spared(ref):
                         planned = then is None or then[at] is not SAME
                         on_difference(Difference(ref, wanted, found[at] is not None, planned))
         await target.finish()
@@ -158,6 +163,7 @@ class Comparison:
 
     async def _compare(self, page: Columns, found: list[Found] | None) -> None:
         tally, now = self.tally, self.now
+        tally.damaged += len(damaged := damaged_among(page.values))
         if found is None:
             tally.create += len(page.keys)
             self.expired += sum(end <= now for end in page.expires if end is not None)
@@ -165,6 +171,7 @@ class Comparison:
         if self.knows_index and page.workflows[0] is None:
             await self._find_unsearchable(page, found)
         tally.unchanged += found.count(SAME)
+        self._spare(page, found, damaged)
         for at, fields in enumerate(found):
             if fields is not SAME:
                 seen = Seen(*fields) if fields else None
@@ -174,6 +181,18 @@ class Comparison:
                 if seen and self._was_brought(page.ref(at), seen):
                     self.merge.note_change(page.ref(at), removed=False)
         self._found.add(page.ref(-1), tuple(found))
+
+    def _spare(self, page: Columns, found: list[Found], damaged: list[int]) -> None:
+        """The target may hold the last good copy of a damaged value."""
+        for at in damaged:
+            if isinstance(fields := found[at], tuple) and not Seen(*fields).expired(self.now):
+                self._spared.add(page.ref(at), ())
+                found[at] = SAME
+                if self.provenance is not None:
+                    self.provenance.keep(page.ref(at), Seen(*fields).fingerprint)
+
+    def _is_spared(self, ref: Ref) -> bool:
+        return bool(self._spared) and self._spared.get(ref) is not None
 
     async def _find_unsearchable(self, page: Columns, found: list[Found]) -> None:
         """They then count as different."""

@@ -205,6 +205,11 @@ async def make_plan(
             f"The source has had an erase since the last copy, so the target keeps no copy of "
             f"the earlier values of {_keys(erased)}. That cannot be undone."
         )
+    if damaged := sum(comparison.tally.damaged for comparison in comparisons.values()):
+        notes.append(
+            f"In the source, {_keys(damaged)} cannot be decrypted. Where the target has such a "
+            "key, it keeps its own value."
+        )
     expired = sum(comparison.expired for comparison in comparisons.values())
     if expired and job is not Job.COPY:
         notes.append(

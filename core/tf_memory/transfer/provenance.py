@@ -53,6 +53,11 @@ class Provenance:
         if len(self._held) > _DIGESTS_HELD:
             self.flush()
 
+    def keep(self, ref: Ref, fingerprint: bytes) -> None:
+        """The target's row stays in place of the source's, and so does what is known of it."""
+        if self.brought(ref, fingerprint):
+            self._held.append(_digest_of(ref, fingerprint))
+
     def flush(self) -> None:
         """After the last `add`."""
         held, self._held, name = sorted(self._held), [], str(self._count)

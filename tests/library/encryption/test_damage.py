@@ -6,7 +6,8 @@ import pytest
 import tf_memory
 from tests.library.encryption.support import PLANTED, fill, rows_at, run
 from tests.support import sql
-from tf_memory import CorruptError, Operator, View
+from tf_memory import CorruptError, Operator, View, transfer
+from tf_memory.standby import Follower
 
 _OF = "SELECT value FROM workflow_memory WHERE workflow_id = 'sync' AND key = ?"
 
@@ -98,3 +99,64 @@ async def test_a_record_that_was_changed_is_refused(store):
     sql(file, "UPDATE tfm_meta SET value = ? WHERE key = 'encryption'", changed)
     with pytest.raises(CorruptError, match="record of the encryption was changed"):
         await rows_at(store.location, store.master_key)
+
+
+async def good_flag_in(target):
+    return (await target.tenant("acme").workflow("sync").get("flag")).value == PLANTED
+
+
+def damage_flag(store):
+    sql(
+        f"{store.location}/acme.db",
+        f"UPDATE workflow_memory SET value = ({_OF}) WHERE workflow_id = 'sync' AND key = 'flag'",
+        "cursor",
+    )
+
+
+@pytest.fixture
+async def target(store, tmp_path):
+    async with tf_memory.open(tmp_path / "to", master_key=store.master_key, clock=store.now) as to:
+        yield to
+
+
+async def carry(planning, target):
+    with await planning as plan:
+        report = await plan.apply(Operator(target, "on-call"), replace=True)
+        assert (report.failures, report.skipped) == ([], 0)
+        return plan.total
+
+
+@pytest.mark.parametrize("job", ["copy", "restore"])
+async def test_it_replaces_no_good_value_elsewhere(store, target, tmp_path, job):
+    await carry(transfer.plan_copy(store, target), target)
+    damage_flag(store)
+    await store.tenant("acme").workflow("sync").set("empty", "newer")
+    saved = await transfer.backup(store, tmp_path / "backup")
+    assert (saved.damaged, [each.key for each in saved.damaged_keys]) == (1, ["flag"])
+    if job == "copy":
+        total = await carry(transfer.plan_copy(store, target), target)
+    else:
+        total = await carry(transfer.plan_restore(target, saved.folder), target)
+    assert (total.damaged, total.replace, total.remove) == (1, 1, 0)
+    assert await good_flag_in(target)
+
+
+async def test_its_removal_still_reaches_a_copy(store, target):
+    await carry(transfer.plan_copy(store, target), target)
+    damage_flag(store)
+    await carry(transfer.plan_copy(store, target), target)
+    await store.tenant("acme").workflow("sync").delete("flag")
+    assert (await carry(transfer.plan_copy(store, target), target)).remove == 1
+
+
+async def test_a_standby_keeps_its_good_value(store, target):
+    memory = store.tenant("acme").workflow("sync")
+    async with Follower(store, target) as follower:
+        await follower.start()
+        await follower.once()
+        damage_flag(store)
+        assert not (await follower.once()).troubles
+        assert await good_flag_in(target)
+        await memory.set("flag", "mended")
+        await follower.once()
+    assert (await target.tenant("acme").workflow("sync").get("flag")).value == "mended"

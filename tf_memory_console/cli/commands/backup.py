@@ -42,9 +42,11 @@ async def run(session: Session, folder: str, encrypt_with: str | None) -> None:
     fields |= {"bytes": saved.bytes, "complete": saved.complete} | (
         {"encrypted": True} if saved.encrypted else {}
     )
+    fields |= {"damaged": saved.damaged} if saved.damaged else {}
     keys = f"{counted(saved.keys, 'key')} of {counted(len(saved.tenants), 'tenant')}"
     about = size(saved.bytes) + ", encrypted" * saved.encrypted
     where = f"({about}) in {labels.name(str(saved.folder), whole=True)}"
     session.result(fields, ("Saved and verified", "good"), f" {keys} {where}")
+    await session.met_damage(saved.damaged, saved.damaged_keys)
     if not (saved.complete or session.settings.json):
         session.out.warn(f"The backup lacks {counted(len(saved.failures), 'tenant')}.")

@@ -14,13 +14,12 @@ from tf_memory_console.cli.exit_status import ExitStatus
 from tf_memory_console.cli.json_fields import address_fields
 from tf_memory_console.cli.session import KeyUse, Session
 from tf_memory_console.cli.table import Column, Table
-from tf_memory_console.text import labels, plain, stores
+from tf_memory_console.text import labels, stores
 from tf_memory_console.text.figures import counted
 
 _SOURCE = click.Argument(["source"])
 _AGAIN = "Nothing is lost. Run it again to finish."
 _KEEP_IT = "Keep a copy in a safe place, apart from the data. If the key is lost, so is the data."
-_DAMAGED_NAMED = 20
 
 
 @options.command(
@@ -164,13 +163,7 @@ async def _report(session: Session, report: Report, verb: str, extent: str) -> N
         (verb, "text" if report.failures else "good"),
         f" {extent}{', so far' * bool(report.failures)}.",
     )
-    if report.skipped:
-        session.raise_status(ExitStatus.TROUBLE)
-        named = [plain(await session.path(each)) for each in report.skipped_keys[:_DAMAGED_NAMED]]
-        said = (
-            f"{counted(report.skipped, 'value')} cannot be decrypted; the doctor lists such keys:"
-        )
-        session.out.warn("\n  ".join([said, *named]))
+    await session.met_damage(report.skipped, report.skipped_keys)
     session.out.warn(*report.remains)
     if report.failures:
         session.out.note(f"Mend what failed. {_AGAIN}")
