@@ -32,10 +32,10 @@ from tf_memory.sealing.cipher import EMPTY_OF, HEADER, OVERHEAD, Cipher, DataKey
 from tf_memory.sealing.master_key import MasterKey
 
 FORWARDED: Final = """
-    catalog close compact doubts encryption enforce_standby has_tenant identity incarnation
-    is_alone is_at_risk leave_loop leftovers let_go origin other_tables prepare_for_threads
-    remove_tenant require_droppable running_host runs server_time sole_tenant standby store_origin
-    sync_time unindexed version versions writable write_lock_keeper"""
+    catalog close compact doubts dropped_tenants encryption enforce_standby has_tenant identity
+    incarnation is_alone is_at_risk leave_loop leftovers let_go origin other_tables
+    prepare_for_threads remove_tenant require_droppable running_host runs server_time sole_tenant
+    standby store_origin sync_time unindexed version versions writable write_lock_keeper"""
 """The calls that carry no stored value."""
 _COPIED = """
     as_of atomic compacts_all_tenants encrypts_by_tenant frozen location metered remote
@@ -312,6 +312,7 @@ class EncryptedBackend(Backend):
         return await self._load(tenant)
 
     async def _create(self) -> None:
+        self._keys.master.require_outside(self._inner.store_origin())
         record = await self._keys.master.new_record("encrypted")
         await self._inner.swap_encryption("", None, record)  # another process may be first
 

@@ -272,6 +272,10 @@ class Backend(ABC):
         """Its rows were just deleted. Stop listing it, unless another writer has added a row."""
         return
 
+    async def dropped_tenants(self) -> list[str]:
+        """Those that are no longer listed, but still have their own record of encryption."""
+        return []
+
     async def standby(self) -> Standby | None:
         """The store's record of being a standby, or of having been one."""
         return None
@@ -299,7 +303,8 @@ class Backend(ABC):
     ) -> bool:
         """Replace that record, if it is still as `seen`. It creates a store that is not there.
 
-        Once this returns, every commit that writes must meet `require_sealing`.
+        Once this returns, every commit that writes must meet `require_sealing`. That holds also
+        if `new` is as `seen`, as the call that wrote it may have been cut short.
         """
         raise UnsupportedError(
             f"The backend of {self.location} cannot be encrypted", "Use SQLite, PostgreSQL or S3."

@@ -5,18 +5,19 @@ written again as it is, in an ordinary commit, so that no write of a running pro
 kill leaves only work to do. The record changes again when none is left.
 """
 
+from collections.abc import Iterable
 from functools import partial
 
 from tf_memory.admin.bulk import Bulk, Meter, Progress, Report
-from tf_memory.api.store import Store
+from tf_memory.api.store import Store, gateway_to_all
 from tf_memory.encryption import elsewhere
-from tf_memory.encryption.records import begin, change_record, not_encrypted, require_apart
+from tf_memory.encryption.records import begin, change_record, not_encrypted, with_records
 from tf_memory.encryption.surveying import starts_of_values
 from tf_memory.engine.batches import Batcher
 from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.operations import NOTHING, Decision, Operation
 from tf_memory.model.arguments import checked
-from tf_memory.model.errors import StoreError
+from tf_memory.model.errors import ConflictError, StoreError
 from tf_memory.model.rows import Ref, Rows
 from tf_memory.model.sealed import Encryption, State, is_damaged, is_sealed
 from tf_memory.model.standby import unless_promoted
@@ -35,11 +36,12 @@ async def enable(store: Store, *, progress: Progress | None = None) -> Report:
     This user's recordings and kept drafts of it are encrypted too.
     `applied` counts the rows that were sealed, and `remains` says where plain ones may be left.
     With `failures` it is unfinished. Raises UnsupportedError for a host's file, NotFoundError if
-    there is no store, and MasterKeyError if it is encrypted with another key.
+    there is no store, MasterKeyError if it is encrypted with another key, and ConflictError if
+    `disable` is run meanwhile.
     """
     stored, master = await begin(store)
-    require_apart(master, stored)
-    report = await _convert(store, stored, master, "enabling", progress)
+    master.require_outside(stored.store_origin())
+    report = await _Conversion(store, master, "enabling", progress).run()
     report.remains.append(_NOT_REACHED)
     return report
 
@@ -51,61 +53,100 @@ async def disable(store: Store, *, progress: Progress | None = None) -> Report:
     This user's recordings and kept drafts of it are decrypted too, if they have its key.
     `applied` counts the rows that were opened, and `skipped` the values that fail to open, which
     stay marked. Of a plain store it decrypts, and counts, only the recordings. With `failures` it
-    is unfinished. Raises InputError if nothing is encrypted, and MasterKeyError for another key.
+    is unfinished. Raises InputError if nothing is encrypted, MasterKeyError for another key, and
+    ConflictError if `enable` is run meanwhile.
     """
     stored, master = await begin(store)
     if await stored.encryption() is None:
         if (report := await elsewhere.decrypt_recordings(stored)) is None:
             raise not_encrypted(store)
         return report
-    return await _convert(store, stored, master, "disabling", progress)
+    return await _Conversion(store, master, "disabling", progress).run()
 
 
-async def _convert(
-    store: Store, stored: Gateway, master: MasterKey, state: State, progress: Progress | None
-) -> Report:
-    sealing = state == "enabling"
+class _Conversion:
+    """One run of `enable` or `disable`. Only the run that has seen every row may end the change:
+    to remove a record that another has sealed rows under since would lose their key."""
 
-    async def begun(record: Encryption | None) -> Encryption | None:
-        if record is None:
-            return await master.new_record(state) if sealing else None
-        return await master.with_state(record, state)
+    def __init__(
+        self, store: Store, master: MasterKey, state: State, progress: Progress | None
+    ) -> None:
+        self._store, self._stored = store, gateway_to_all(store).as_stored()
+        self._master, self._meter = master, Meter(progress)
+        self._state, self._sealing = state, state == "enabling"
+        self._begun: dict[str, Encryption | None] = {}
+        """The records as this run has left them, by tenant; the store's is under no name."""
 
-    async def begun_in_file(record: Encryption | None) -> Encryption | None:
-        if record is None and sealing and (of_store := await stored.encryption()):
-            record = (await master.unlock(of_store)).for_a_file(of_store)
-        return record and await master.with_state(record, state)
+    async def run(self) -> Report:
+        stored, sealing = self._stored, self._sealing
+        stored.require_writable()
+        await change_record(stored, self._begin, confirm=True)
+        report = await self._tenants(names := await with_records(stored))
+        if sealing and stored.encrypts_by_tenant:  # a new file has taken over the store's state
+            report.add(await self._tenants(set(await with_records(stored)).difference(names)))
+        self._require_current(await stored.encryption())
+        if sealing and stored.compacts_all_tenants:
+            report.add(Report(remains=await _compact(stored)))
+        if sealing or not report.failures:
+            await elsewhere.convert(stored, self._master, report, sealing=sealing)
+        if not report.failures:
+            await change_record(stored, partial(self._finish, ""))
+        return report
 
-    async def finished(record: Encryption | None) -> Encryption | None:
-        return await master.with_state(record, "encrypted") if sealing and record else None
+    async def _tenants(self, names: Iterable[str]) -> Report:
+        async def work(gateway: Gateway) -> None:
+            gateway, name = gateway.as_stored(), gateway.tenant
+            gateway.follower = standby.follower if standby else ""  # it changes no value
+            if has_own_record:
+                await change_record(gateway, partial(self._begin_in_file, name), confirm=True)
+            # Without transactions, a put that was on its way can land behind the first pass.
+            for _ in range(1 if gateway.atomic else 2):
+                await _rewrite(bulk, gateway, self._sealing)
+            if self._sealing and not gateway.compacts_all_tenants:
+                bulk.note_remains(await _compact(gateway))
+            if has_own_record:
+                await change_record(gateway, partial(self._finish, name))
 
-    async def work(gateway: Gateway) -> None:
-        gateway = gateway.as_stored()
-        gateway.follower = standby.follower if standby else ""  # it changes no value
-        if gateway.encrypts_by_tenant:
-            await change_record(gateway, begun_in_file)
-        # Without transactions, a put that was on its way can land behind the first pass.
-        for _ in range(1 if gateway.atomic else 2):
-            await _rewrite(bulk, gateway, sealing)
-        if sealing and not gateway.compacts_all_tenants:
-            await _compact(bulk, gateway)
-        if gateway.encrypts_by_tenant and not is_single:
-            await change_record(gateway, finished)
+        has_own_record = self._stored.encrypts_by_tenant and not await self._stored.sole_tenant()
+        standby = unless_promoted(await self._stored.standby())
+        bulk = Bulk(self._store, dict.fromkeys(names, 0), False, None)
+        bulk.meter = self._meter
+        return await bulk.run(work)
 
-    stored.require_writable()
-    await change_record(stored, begun)
-    names, is_single = await stored.tenants(), await stored.sole_tenant() is not None
-    standby = unless_promoted(await stored.standby())
-    bulk = Bulk(store, dict.fromkeys(names, 0), False, None)
-    bulk.meter = Meter(progress)
-    report = await bulk.run(work)
-    if sealing and stored.compacts_all_tenants:
-        await _compact(bulk, stored)
-    if sealing or not report.failures:
-        await elsewhere.convert(stored, master, report, sealing=sealing)
-    if not report.failures:
-        await change_record(stored, finished)
-    return report
+    async def _begin(self, record: Encryption | None, tenant: str = "") -> Encryption | None:
+        if record is not None:
+            record = await self._master.with_state(record, self._state)
+        elif self._sealing and not tenant:
+            record = await self._master.new_record(self._state)
+        self._begun[tenant] = record
+        return record
+
+    async def _begin_in_file(self, tenant: str, record: Encryption | None) -> Encryption | None:
+        self._require_current(of_store := await self._stored.encryption())
+        if record is None and self._sealing and of_store:
+            record = (await self._master.unlock(of_store)).for_a_file(of_store)
+        return await self._begin(record, tenant)
+
+    async def _finish(self, tenant: str, record: Encryption | None) -> Encryption | None:
+        if not tenant:
+            self._require_current(record)
+        if record is None or not self._is_as_begun(record, tenant):
+            return record
+        return await self._master.with_state(record, "encrypted") if self._sealing else None
+
+    def _is_as_begun(self, record: Encryption | None, tenant: str = "") -> bool:
+        """Each change of state gives a record a new `check`, and a rotation does not."""
+        begun = self._begun[tenant]
+        return record is not None and begun is not None and record.check == begun.check
+
+    def _require_current(self, of_store: Encryption | None) -> None:
+        """It does no harm if a run of the same kind has finished first."""
+        state = of_store and of_store.state
+        if not self._is_as_begun(of_store) and state != ("encrypted" if self._sealing else None):
+            raise ConflictError(
+                f"Another enable or disable of {self._store.location} has begun, so this one stops",
+                "No value is lost. Look at the status, and run the one that you mean.",
+            )
 
 
 async def _rewrite(bulk: Bulk, gateway: Gateway, sealing: bool) -> None:
@@ -131,8 +172,8 @@ def _as_it_is(ref: Ref, rows: Rows, now: int) -> Decision[bool | None]:
     return {ref: row}, not is_damaged(row.value)
 
 
-async def _compact(bulk: Bulk, gateway: Gateway) -> None:
+async def _compact(gateway: Gateway) -> list[str]:
     try:
-        bulk.note_remains(await gateway.compact())
+        return await gateway.compact()
     except StoreError as error:
-        bulk.note_remains([f"{error.problem}. Plain values remain until the store is compacted."])
+        return [f"{error.problem}. Plain values remain until the store is compacted."]

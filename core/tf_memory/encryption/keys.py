@@ -8,7 +8,7 @@ from functools import partial
 from tf_memory.admin.bulk import Report
 from tf_memory.api.store import Store
 from tf_memory.encryption.elsewhere import in_each_recording, note_missed
-from tf_memory.encryption.records import begin, change_record, not_encrypted, require_apart
+from tf_memory.encryption.records import begin, change_record, not_encrypted, with_records
 from tf_memory.model.arguments import checked
 from tf_memory.model.errors import MasterKeyError, StoreError
 from tf_memory.model.sealed import Encryption
@@ -47,7 +47,7 @@ async def rotate(store: Store, to: str | MasterKey) -> Report:
     """
     stored, old = await begin(store)
     new = to if isinstance(to, MasterKey) else MasterKey(to)
-    require_apart(new, stored)
+    new.require_outside(stored.store_origin())
 
     async def rewrapped(record: Encryption | None, what: str = "the store") -> Encryption | None:
         if record is None:
@@ -59,6 +59,13 @@ async def rotate(store: Store, to: str | MasterKey) -> Report:
             return replace(record, wrapped=key.wrap(secret))
         return record
 
+    async def as_the_store(record: Encryption | None) -> Encryption | None:
+        """A file may still have any earlier master key, if a rotation was cut short."""
+        if record and (of_store := await stored.encryption()) and record.id == of_store.id:
+            (await new.unlock(of_store, afresh=True)).verify(record)
+            return replace(record, wrapped=of_store.wrapped)
+        return await rewrapped(record)
+
     async def in_recording(recording: Recording) -> None:
         report.applied += await rewrap(recording, partial(rewrapped, what=recording.name))
         reached.append(await record_of(recording))
@@ -66,9 +73,10 @@ async def rotate(store: Store, to: str | MasterKey) -> Report:
     secret, report, reached = await new.secret(), Report(), [await stored.encryption()]
     if reached[0] is not None:
         report.applied += await change_record(stored, rewrapped)
-        for name in await stored.tenants() if stored.encrypts_by_tenant else ():
+        for name in await with_records(stored) if stored.encrypts_by_tenant else ():
             try:
-                report.applied += await change_record(stored.of_tenant(name), rewrapped)
+                file = stored.of_tenant(name)
+                report.applied += await change_record(file, as_the_store, confirm=True)
             except StoreError as error:
                 report.failures.append(error.at(name))
     failures = await in_each_recording(stored, in_recording)

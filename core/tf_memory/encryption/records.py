@@ -1,8 +1,6 @@
 """Changing the records of a store's encryption, each by compare-and-swap."""
 
-import os
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import TypeAlias
 
 from tf_memory.api.store import Store, gateway_to_all
@@ -14,12 +12,20 @@ from tf_memory.sealing.master_key import MasterKey
 Change: TypeAlias = Callable[[Encryption | None], Awaitable[Encryption | None]]
 
 
-async def change_record(gateway: Gateway, change: Change) -> bool:
-    """That of the gateway's tenant, or with none the store's. False if it was as wanted."""
-    while (new := await change(seen := await gateway.encryption())) != seen:
+async def change_record(gateway: Gateway, change: Change, *, confirm: bool = False) -> bool:
+    """That of the gateway's tenant, or with none the store's. False if it was as wanted.
+
+    To `confirm` is to swap it even then, as whoever wrote it may not have seen that through.
+    """
+    while (new := await change(seen := await gateway.encryption())) != seen or confirm:
         if await gateway.swap_encryption(seen, new):
-            return True
-    return False
+            break
+    return new != seen
+
+
+async def with_records(stored: Gateway) -> list[str]:
+    """The tenants, and those dropped ones whose record outlasts them."""
+    return list(dict.fromkeys(await stored.tenants() + await stored.dropped_tenants()))
 
 
 async def begin(store: Store) -> tuple[Gateway, MasterKey]:
@@ -31,16 +37,6 @@ async def begin(store: Store) -> tuple[Gateway, MasterKey]:
     await gateway.require_store()
     await store.master_key.secret()
     return gateway, store.master_key
-
-
-def require_apart(master: MasterKey, gateway: Gateway) -> None:
-    if master.source is not None and master.source.kind == "file":
-        key = Path(os.path.realpath(master.source.where))
-        if key.is_relative_to(gateway.store_origin()):
-            raise InputError(
-                f"{key} is inside the store, so whoever has the data would have its key",
-                "Move it out, best to another disk or a vault.",
-            )
 
 
 def not_encrypted(store: Store) -> InputError:

@@ -9,10 +9,10 @@ from tf_memory.api.store import Store, gateway_to_all
 from tf_memory.encryption.elsewhere import in_each_recording
 from tf_memory.engine.gateway import Gateway
 from tf_memory.model.arguments import checked
-from tf_memory.model.errors import StoreError
+from tf_memory.model.errors import MasterKeyError, StoreError
 from tf_memory.model.query import Item, Query
 from tf_memory.model.rows import Space, to_bytes
-from tf_memory.model.sealed import MAGIC, State, is_sealed
+from tf_memory.model.sealed import MAGIC, Encryption, State, is_sealed
 from tf_memory.recording.file import Recording
 from tf_memory.recording.seal import seal_of
 
@@ -44,7 +44,7 @@ class StoreStatus:
     """As `state_of`."""
     tenants: list[TenantStatus] = field(default_factory=list)
     failures: list[StoreError] = field(default_factory=list)
-    """Tenants and recordings that could not be read."""
+    """Tenants and recordings that could not be read, and files that a rotation has not reached."""
     recordings: list[RecordingStatus] = field(default_factory=list)
 
     @property
@@ -92,12 +92,20 @@ async def status(store: Store, *, progress: Progress | None = None) -> StoreStat
                 sealed += sum(is_sealed(item.row.value) for item in items)
                 rows += len(items)
                 meter.advance(len(items))
+            found.tenants.append(TenantStatus(name, sealed, rows - sealed))
+            if record is not None and stored.encrypts_by_tenant:
+                _require_rotated(await stored.of_tenant(name).encryption(), record)
         except StoreError as error:
             found.failures.append(error.at(name))
-        else:
-            found.tenants.append(TenantStatus(name, sealed, rows - sealed))
     found.failures.extend(await in_each_recording(stored, note))
     return found
+
+
+def _require_rotated(of_file: Encryption | None, of_store: Encryption) -> None:
+    if of_file is not None and of_file.id == of_store.id and of_file.wrapped != of_store.wrapped:
+        raise MasterKeyError(
+            "An earlier master key still opens the tenant's file", "Run the rotation again."
+        )
 
 
 async def starts_of_values(stored: Gateway) -> AsyncIterator[list[Item]]:

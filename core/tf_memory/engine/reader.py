@@ -89,6 +89,9 @@ class Reader:
     async def tenants(self) -> list[str]:
         return await self._backend.tenants()
 
+    async def dropped_tenants(self) -> list[str]:
+        return await self._backend.dropped_tenants()
+
     async def sole_tenant(self) -> str | None:
         return await self._backend.sole_tenant()
 

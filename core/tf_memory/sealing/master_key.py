@@ -7,10 +7,11 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from tf_memory.model.arguments import checked
-from tf_memory.model.errors import MasterKeyError
+from tf_memory.model.errors import InputError, MasterKeyError
 from tf_memory.model.extras import needing_extra
 from tf_memory.model.sealed import Encryption, State, no_key
 from tf_memory.sealing import sources, temporary
@@ -84,6 +85,16 @@ class MasterKey:
         """The record in that state. Raises as `unlock` does."""
         key = await self.unlock(record)
         return record if record.state == state else key.changed(record, state=state)
+
+    def require_outside(self, origin: str) -> None:
+        """Raises InputError if it is kept in a file within the store at this origin."""
+        if self.source is not None and self.source.kind == "file":
+            key = Path(os.path.realpath(self.source.where))
+            if key.is_relative_to(origin):
+                raise InputError(
+                    f"{key} is inside the store, so whoever has the data would have its key",
+                    "Move it out, best to another disk or a vault.",
+                )
 
     def __repr__(self) -> str:
         return f"<MasterKey {self.source}>"

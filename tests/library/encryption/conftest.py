@@ -20,3 +20,12 @@ async def plain(location, clock):
     async with tf_memory.open(location, clock=clock) as store:
         await fill(store)
     return location
+
+
+@pytest.fixture
+async def two(sqlite_location, clock):
+    """A plain folder with two such tenants."""
+    async with tf_memory.open(sqlite_location, clock=clock) as store:
+        for name in ("acme", "globex"):
+            await fill(store, name)
+    return sqlite_location

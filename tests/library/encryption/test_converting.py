@@ -201,11 +201,8 @@ async def test_read_only_mode_and_a_plain_store_refuse(plain, master_key, other_
 
 
 @pytest.fixture
-async def folder(sqlite_location, clock):
-    async with tf_memory.open(sqlite_location, clock=clock) as store:
-        for name in ("acme", "globex"):
-            await fill(store, name)
-    return sqlite_location
+def folder(two):
+    return two
 
 
 async def test_no_file_keeps_a_plain_value_or_the_old_wrapping(folder, master_key, other_key):

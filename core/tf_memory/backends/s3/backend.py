@@ -149,10 +149,10 @@ class S3Backend(Backend):
                 return
             if not (self._writable or commit.follower):
                 await self._prepare()
-            await self._marker.require_writer(commit)
+            due = await self._marker.require_writer(commit)
             if await self._writer.replace(tenant, ref, base, writes[ref]):
-                if base.etag is None:
-                    await self._marker.confirm(commit)
+                if base.row is None:
+                    await self._marker.confirm(commit, due)
                 return
             if commit.wait and await retry.pause(at_most=8 * min(round_trip, 0.1)):
                 continue

@@ -102,8 +102,11 @@ class Marker:
             await self._writer.put_control(names.MARKER, None, Records().encode())
             await self.read()  # another process may have been first
 
-    async def require_writer(self, commit: Commit) -> None:
-        """Between the read of a row and its write. Only a standby is asked each time."""
+    async def require_writer(self, commit: Commit) -> float:
+        """Between the read of a row and its write. Only a standby is asked each time.
+
+        Gives the monotonic time up to which that write is sure to be waited for.
+        """
         if commit.follower:
             records = (await self.read())[1]
         else:
@@ -112,10 +115,11 @@ class Marker:
             records = self._records
         require_writer(records.standby, commit.follower)
         sealed.require_sealing(sealed.sealing_of(records.encryption), commit.sealing)
+        return self._read_at + TRUSTED_SECONDS
 
-    async def confirm(self, commit: Commit) -> None:
+    async def confirm(self, commit: Commit, due: float) -> None:
         """After a slow write of a new key, which a change of the encryption may have missed."""
-        if commit.sealing and not self._is_trusted:
+        if commit.sealing and time.monotonic() > due:
             with contextlib.suppress(*OUTAGES):
                 await self.load()
             if sealed.sealing_of(self._records.encryption) != commit.sealing:
@@ -129,10 +133,12 @@ class Marker:
         after, etag = before._replace(**{record: new}), None if fetched is None else fetched.etag
         if getattr(before, record) != seen:
             return False
-        if not await self._writer.swap_control(names.MARKER, etag, after.encode()):
-            return False
-        self.found, self._read_at = True, -math.inf
-        if fetched is not None and after.refuses_writers_of(before):
+        if not (is_repeated := record == "encryption" and new == seen):
+            if not await self._writer.swap_control(names.MARKER, etag, after.encode()):
+                return False
+            self.found, self._read_at = True, -math.inf
+        # Whoever wrote a record that is repeated may have been killed during this wait.
+        if fetched is not None and (is_repeated or after.refuses_writers_of(before)):
             await asyncio.sleep(1.2 * TRUSTED_SECONDS)
         return True
 

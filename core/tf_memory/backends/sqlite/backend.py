@@ -91,6 +91,9 @@ class SqliteBackend(HostedBackend):
     async def tenants(self) -> list[str]:
         return await self._files.on_disk(self._layout.tenants)
 
+    async def dropped_tenants(self) -> list[str]:
+        return await self._files.on_disk(self._layout.dropped_tenants)
+
     async def has_tenant(self, tenant: str) -> bool:
         return await self._files.on_disk(partial(self._layout.has_tenant, tenant))
 

@@ -20,7 +20,14 @@ from tf_memory.backends.sqlite.store_files import StoreFiles
 from tf_memory.hosts import SEARCH_INDEXES
 from tf_memory.hosts.host import Host
 from tf_memory.model import sealed
-from tf_memory.model.errors import CorruptError, InputError, StorageError, UnsupportedError, some_of
+from tf_memory.model.errors import (
+    BusyError,
+    CorruptError,
+    InputError,
+    StorageError,
+    UnsupportedError,
+    some_of,
+)
 from tf_memory.model.rows import Space
 from tf_memory.model.sealed import Encryption
 
@@ -73,17 +80,48 @@ async def swap(
     if folder is None:
         _require_our_name(root)  # before it is created
 
+    joins = bool(tenant) and seen is None and new is not None
+    without_record = joins and not await files.on_disk(partial(folder_encryption, files.layout))
+    of_first_file = await read(files, "", has_key=True) if without_record else None
+
+    def job(db: sqlite3.Connection) -> bool:
+        if joins:  # under the file's lock, so whoever changes the folder's record next sees this
+            of_store = sealed.given_key(folder_encryption(files.layout), has_key=True)
+            if not _may_join(new, of_store or of_first_file):
+                return False
+        return _swap(seen, new, db)
+
     async def work(file: TenantFile) -> bool:
-        if seen is None:
+        if seen is None and new is not None:
             await _require_ours(file)
         if not file.writable:
             raise faults.read_only(file.path)
-        swapped = await file.writer.transact(partial(_swap, seen, new))
+        swapped = await file.writer.transact(job)
         if seen is not None:
-            await file.writer.empty_wal()  # which has the data key as the old master key wrapped it
+            await file.writer.empty_wal()
         return swapped
 
-    return await files.use(tenant or DEFAULT_TENANT, work, False, create=seen is None)
+    if not tenant:
+        return await files.use(DEFAULT_TENANT, work, False, create=seen is None)
+    swapped = await files.use(tenant, work, True)  # a file that is gone needs no record
+    if swapped and seen and new and seen.state == new.state == "encrypted":
+        await files.use(tenant, _remove_earlier_wrapping, None)
+    return swapped
+
+
+def _may_join(new: Encryption | None, of_store: Encryption | None) -> bool:
+    if new is None or of_store is None:
+        return False
+    return sealed.takes_only_sealed(of_store) and of_store.wrapped == new.wrapped
+
+
+async def _remove_earlier_wrapping(file: TenantFile) -> None:
+    if not await file.writer.empty_wal():
+        raise BusyError(
+            f"Another program is reading {file.path}, which so may still hold the store's key as "
+            "the old master key wrapped it",
+            "Rotate again when it has finished.",
+        )
 
 
 def _holds(db: sqlite3.Connection, seen: Encryption | None) -> bool:
@@ -93,6 +131,8 @@ def _holds(db: sqlite3.Connection, seen: Encryption | None) -> bool:
 def _swap(seen: Encryption | None, new: Encryption | None, db: sqlite3.Connection) -> bool:
     if not _holds(db, seen):
         return False
+    if new == seen:
+        return True
     for space in Space:
         schema.create(db, space)
     _save(db, new)
@@ -117,11 +157,15 @@ def _save(db: sqlite3.Connection, record: Encryption | None) -> None:
 
 
 def _swap_in_folder(folder: Path, seen: Encryption | None, new: Encryption | None) -> bool:
-    """With no record yet, what was seen is a file's, and whoever comes first wins."""
+    """With no record yet, a file's may have been seen, and whoever comes first wins."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
     with folder_record(path := folder / schema.ENCRYPTED_FOLDER, "mode=rwc") as db, db:
         db.execute("BEGIN IMMEDIATE")
-        if schema.encryption(db) is not None and not _holds(db, seen):
+        if schema.encryption(db) is None:
+            if seen is not None and not seen.salt:  # the folder's own, which has been removed
+                path.unlink()
+                return False
+        elif not _holds(db, seen):
             return False
         if new is None:
             path.unlink()

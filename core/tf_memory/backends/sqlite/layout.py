@@ -80,6 +80,13 @@ class Layout:
             if others or not (marks and drop_mark(path) in marks and _is_dropped(path))
         ]
 
+    def dropped_tenants(self) -> list[str]:
+        """Those whose files had to stay."""
+        if not self.exists():
+            return []
+        files = self._files() if self.is_folder() else [(DEFAULT_TENANT, self.root)]
+        return [tenant for tenant, path in files if _is_dropped(path)]
+
     def has_tenants(self) -> bool:
         """Of a folder, which it reads no further than the first."""
         return not all(_is_dropped(path) for _, path in self._files())
