@@ -28,7 +28,7 @@ MOST_VERSIONS = 1000
 Judged: TypeAlias = tuple[Item, Verdict]
 
 _DUE, _KEPT = RetentionState.DUE, RetentionState.KEPT  # an enum's members are slow to look up
-_NOTES_HELD = 150_000
+_NOTES_HELD = 60_000
 _ANSWERS_HELD = 256
 _FIELD = re.compile(r"[^.\[\]\s]{1,100}(?:\[\])?(?:\.[^.\[\]\s]{1,100}(?:\[\])?){0,9}")
 _VERSIONED = re.compile(r"(.*[-:._@/]v)([0-9]{1,30})", re.DOTALL)
