@@ -57,9 +57,11 @@ async def standing(gateway: Gateway) -> dict[Ref, list[tuple[JournalEntry, Ack]]
     query = Query(Space.JOURNAL, format.ACKS, reverse=True, limit=BATCH_ROWS, preview=0)
     async for items in gateway.pages(query):
         refs = [format.entry_ref(item.ref.key.removeprefix(format.ACKS)) for item in items]
-        for row in filter(None, await gateway.each(gateway.read, refs)):
+        for ref, row in zip(refs, await gateway.each(gateway.read, refs), strict=True):
+            if row is None:
+                continue
             with gateway.error_context():
-                entry = format.read_entry(row)
+                entry = format.entry_at(ref, row)
             if not entry.undone_by:
                 async for change in journal.changes(entry):
                     if change.ack:

@@ -132,7 +132,7 @@ async def trim(
     if wanted:
         # Two, as the newest is often the change that was made just now.
         newest = await gateway.scan(Query(Space.JOURNAL, format.ENTRIES, reverse=True, limit=2))
-        known = [Reading(format.read_entry(row).at, ref.key) for ref, row, _ in newest.items]
+        known = [Reading(format.entry_at(ref, row).at, ref.key) for ref, row, _ in newest.items]
         [state] = await gateway.commit_each([_note(known[::-1], times)], wait=wait)
     if state.unfinished and await _remove(gateway, _aged(gateway, state.readings), budget, wait):
         await gateway.commit_each([_note_finished(state)], wait=wait)

@@ -226,7 +226,7 @@ def rewording(
     def decide(rows: Rows, now: int) -> Decision[None]:
         if (row := rows[ref]) is None:
             return NOTHING, None
-        entry = format.read_entry(row)
+        entry = format.entry_at(ref, row)
         summary = None if changed_it and entry.action in _SUMMARY_IS_A_PATTERN else entry.summary
         kept = replace(entry, reason=edit(entry.reason), summary=edit(summary))
         return NOTHING if kept == entry else {ref: format.entry_row(kept)}, None

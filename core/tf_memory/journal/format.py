@@ -22,6 +22,7 @@ from tf_memory.model.rows import (
     to_bytes,
     to_text,
 )
+from tf_memory.model.sealed import failed_to_open
 from tf_memory.model.times import DAY, HOUR, SECOND, YEAR
 
 VALUES_KEPT_MS: Final = 7 * DAY
@@ -42,6 +43,9 @@ ACKNOWLEDGED: Final = "acknowledged"
 WITHDRAWN: Final = "no longer acknowledged"
 ERASED: Final = "(erased)"
 """Stands where the name of an erased key stood."""
+DAMAGED: Final = "damaged"
+"""The action of an entry whose row cannot be decrypted."""
+_UNREADABLE = "(cannot be decrypted)"
 
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 _PAIRS = [first + second for first in _DIGITS for second in _DIGITS]
@@ -148,6 +152,14 @@ def entry_row(entry: JournalEntry) -> Row:
     return new_tuple(Row, (stored.decode() + "}", None, None))
 
 
+def entry_at(ref: Ref, row: Row) -> JournalEntry:
+    """As `read_entry`, but one that cannot be decrypted is given as far as its id tells."""
+    if not failed_to_open(row.value):
+        return read_entry(row)
+    id = ref.key.removeprefix(ENTRIES)
+    return JournalEntry(id, id_time(id), _UNREADABLE, DAMAGED, detail=Detail.COUNT)
+
+
 def read_entry(row: Row) -> JournalEntry:
     try:
         entry = msgspec.json.decode(to_bytes(row.value), type=JournalEntry)
@@ -192,6 +204,9 @@ _decode = msgspec.json.Decoder().decode  # orjson would make two copies of a lar
 
 
 def read_change(row: Row) -> Change:
+    """One that cannot be decrypted names no real key, and has no values."""
+    if failed_to_open(row.value):
+        return Change(Ref(Space.RECORDS, _UNREADABLE), "changed", None, None, has_values=False)
     try:
         document = _decode(row.value)
         ref = Ref(scope_of(read_cell("workflow", document)), read_cell("key", document))
@@ -227,7 +242,7 @@ def next_id(head: Row | None, now: int, salt: int) -> str:
 
 
 def id_number(head: Row | None) -> int:
-    return 0 if head is None else int(head.value, 36)
+    return 0 if head is None or failed_to_open(head.value) else int(head.value, 36)
 
 
 def id_time(id: str) -> int:

@@ -46,7 +46,7 @@ class Journal:
         reader = _EntryReader(self._gateway)
         while (page := await self._gateway.scan(query)).items:
             for item in page.items:
-                yield await reader.read(item.row)
+                yield await reader.read(item.ref, item.row)
             if not page.more:
                 return
             query = replace(query.following(page), limit=_ENTRIES_PER_PAGE)
@@ -56,12 +56,12 @@ class Journal:
         """The entry with this id. Raises NotFoundError if there is none."""
         with self._gateway.error_context():
             check_key(id)
-            row = await self._gateway.read(format.entry_ref(id.lower()))
+            row = await self._gateway.read(ref := format.entry_ref(id.lower()))
             if row is None:
                 raise NotFoundError(
                     f"The journal has no change {quoted(id)}", "Its history lists the ids."
                 )
-        return await _EntryReader(self._gateway).read(row)
+        return await _EntryReader(self._gateway).read(ref, row)
 
     @checked
     async def changes(self, entry: JournalEntry) -> AsyncIterator[Change]:
@@ -86,10 +86,11 @@ class Journal:
         query = Query(Space.JOURNAL, prefix, reverse=True, limit=_ENTRIES_PER_PAGE)
         async for items in self._gateway.pages(query):
             for ref, index, _ in items:
-                head = await self._gateway.read(format.entry_ref(ref.key.removeprefix(prefix)))
+                place = format.entry_ref(ref.key.removeprefix(prefix))
+                head = await self._gateway.read(place)
                 row = await self._gateway.read(Ref(Space.JOURNAL, to_text(index.value)))
                 if head and row:
-                    entry = await reader.read(head)
+                    entry = await reader.read(place, head)
                     yield entry, replace(_shown(self._gateway, entry, [row])[0], ref=asked)
 
     @checked
@@ -132,9 +133,13 @@ class Journal:
 
     @checked
     async def standing(self, actor: str, before: str | None = None) -> AsyncIterator[JournalEntry]:
-        """This actor's changes that were not undone and are no undo, newest first."""
+        """This actor's changes that were not undone and are no undo, newest first.
+
+        An entry that cannot be decrypted may be anyone's, and is among them.
+        """
         async for entry in self.entries(before=before):
-            if entry.actor == actor and not entry.undone_by and not entry.undoes:
+            is_theirs = entry.actor == actor or entry.action == format.DAMAGED
+            if is_theirs and not entry.undone_by and not entry.undoes:
                 yield entry
 
 
@@ -163,9 +168,9 @@ class _EntryReader:
         self._gateway = gateway
         self._old: OldEntries | None = None
 
-    async def read(self, row: Row) -> JournalEntry:
+    async def read(self, ref: Ref, row: Row) -> JournalEntry:
         with self._gateway.error_context():
-            entry = format.read_entry(row)
+            entry = format.entry_at(ref, row)
         if not (entry.clock_in_doubt or format.is_behind(self._gateway.now(), entry.at)):
             return entry
         self._old = self._old or await OldEntries.of(self._gateway)

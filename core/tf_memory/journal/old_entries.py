@@ -15,7 +15,7 @@ async def all_entries(gateway: Gateway) -> AsyncIterator[JournalEntry]:
     async for items in gateway.pages(Query(Space.JOURNAL, format.ENTRIES)):
         for item in items:
             with gateway.error_context():
-                entry = format.read_entry(item.row)
+                entry = format.entry_at(item.ref, item.row)
             yield entry
 
 

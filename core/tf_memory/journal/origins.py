@@ -44,8 +44,8 @@ async def before_arrival(gateway: Gateway, arrival: Filed) -> tuple[Gateway, lis
 
     What the old name held before this key was created, or holds since, is another key's.
     """
-    row = await gateway.read(format.entry_of(arrival.place.key) or arrival.place)
-    entry = None if row is None else format.read_entry(row)
+    row = await gateway.read(place := format.entry_of(arrival.place.key) or arrival.place)
+    entry = None if row is None else format.entry_at(place, row)
     if entry and entry.route and (other := entry.route.other) is not None:
         source = gateway.of_tenant(other)
         gateway, entry = source, await _other_half(source, entry, gateway.tenant)
@@ -70,7 +70,7 @@ async def _other_half(source: Gateway, entry: JournalEntry, target: str) -> Jour
     query = Query(Space.JOURNAL, format.ENTRIES, mentions=entry.operation or "")
     async for items in source.pages(query):
         with source.error_context():
-            for each in (format.read_entry(item.row) for item in items):
+            for each in (format.entry_at(item.ref, item.row) for item in items):
                 if (each.operation, each.route) == wanted:
                     return each
     return None

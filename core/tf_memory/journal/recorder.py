@@ -40,7 +40,7 @@ class Note:
         self, head: Row | None, now: int, salt: int, rows: Iterable[Row | None], count: int = 0
     ) -> JournalEntry:
         """The entry that follows `head`. `rows` are those that it changes, as they were."""
-        seen = format.id_time(str(head.value)) if head else 0
+        seen = format.id_time(str(head.value)) if head and format.id_number(head) else 0
         for row in rows:
             if row and (row.updated_at or 0) > seen:
                 seen = row.updated_at or 0

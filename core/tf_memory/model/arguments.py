@@ -120,7 +120,7 @@ def _describe(kind: Any) -> str:
     if origin in (Iterable, Sequence):
         return f"a list, each {_describe(parts[0])}"
     if origin is Literal:
-        return " or ".join(part.name for part in parts)
+        return " or ".join(getattr(part, "name", str(part)) for part in parts)
     if isinstance(kind, enum.EnumType):
         return " or ".join(f"{kind.__name__}.{name}" for name in kind.__members__)
     name = origin.__name__

@@ -95,6 +95,11 @@ def is_damaged(cell: Cell) -> bool:
     return isinstance(cell, bytes) and cell.startswith((MAGIC, DAMAGED))
 
 
+def failed_to_open(cell: Cell) -> bool:
+    """Whether it `is_damaged` even with the key. Without the key, that cannot be known."""
+    return isinstance(cell, bytes) and cell.startswith(DAMAGED)
+
+
 def damaged_among(cells: Sequence[Cell]) -> list[int]:
     """The positions of those that are `is_damaged`. Quick if all are text."""
     if bytes not in map(type, cells):

@@ -138,7 +138,7 @@ async def _count(losses: Losses, finder: Finder, target: Gateway) -> None:
                 losses.steps.append(Step(effect, Entry.of(target.tenant, ref, shown)))
         elif row is None and ref.scope is Space.JOURNAL and ref.key.startswith(format.ENTRIES):
             own = await target.read(ref)
-            losses.entries += own is not None and format.read_entry(own).action != "copy"
+            losses.entries += own is not None and format.entry_at(ref, own).action != "copy"
 
 
 async def _digest(gateway: Gateway) -> int:

@@ -14,6 +14,7 @@ from tf_memory.journal.old_entries import OldEntries
 from tf_memory.model import locks
 from tf_memory.model.query import Query
 from tf_memory.model.rows import Ref, Row, Rows, Scope, Space
+from tf_memory.model.sealed import is_damaged
 from tf_memory.transfer.staging import Details, JournalRow, StagedTenant
 
 
@@ -40,6 +41,7 @@ class Merge:
         self._old = OldEntries(self._target.now())
         for _, (value, *_) in self._entries.items():
             self._old.add(format.read_entry(Row(value)))
+        self._known.extend(self._staged.damaged_history.items())  # no change without its entry
         await self._find_known(with_erasures)
         counters = {ref: Row(row[0]) for ref, row in self._head.items() if locks.is_counter(ref)}
         for ref, here in (await self._target.read_together([*counters])).items():
@@ -60,14 +62,14 @@ class Merge:
         """An entry that the target has is left as it is there, with what was erased of it."""
         async for items in self._target.pages(Query(Space.JOURNAL, format.ENTRIES)):
             for ref, row, _ in items:
-                if (theirs := self._entry(ref)) is None:
+                if (theirs := self._entry(ref)) is None or is_damaged(row.value):
                     continue
                 ours = format.read_entry(row)
                 if format.author_of(theirs) != format.author_of(ours):
                     spare = self._spare_ids[theirs.id] = format.spare_id(theirs)
                     if (spared := await self._target.read(format.entry_ref(spare))) is None:
                         continue
-                    ours = format.read_entry(spared)
+                    ours = format.entry_at(format.entry_ref(spare), spared)
                 self._known.add(ref, ())
                 if with_erasures and _erasures_in(theirs) > _erasures_in(ours):
                     self.reworded[format.entry_ref(ours.id)] = theirs
@@ -189,7 +191,9 @@ def adopt(theirs: list[JournalRow]) -> Operation[None]:
 
 
 def _is_later(ref: Ref, row: Row, here: Row | None) -> bool:
-    """The head and the counters of locks' tokens only ever rise."""
+    """The head and the counters of locks' tokens only ever rise. A damaged row is mended."""
+    if here is not None and is_damaged(here.value):
+        return True
     if here is None or locks.is_counter(ref):
         return here is None or locks.last_token(here) < locks.last_token(row)
     return ref == format.HEAD and format.id_number(here) < format.id_number(row)

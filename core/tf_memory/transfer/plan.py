@@ -210,6 +210,10 @@ async def make_plan(
             f"In the source, {_keys(damaged)} cannot be decrypted. Where the target has such a "
             "key, it keeps its own value."
         )
+    if lost := sum(len(each.staged.damaged_history) for each in comparisons.values()):
+        notes.append(
+            f"Rows of the source's journal cannot be decrypted and are left out: {lost:,}."
+        )
     expired = sum(comparison.expired for comparison in comparisons.values())
     if expired and job is not Job.COPY:
         notes.append(

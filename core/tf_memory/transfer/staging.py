@@ -12,6 +12,7 @@ from tf_memory.model import locks
 from tf_memory.model.columns import Columns
 from tf_memory.model.errors import StoreError
 from tf_memory.model.rows import Cell, Ref, Space
+from tf_memory.model.sealed import failed_to_open
 from tf_memory.transfer.lines import Title
 from tf_memory.transfer.sorted_keys import SortedKeys
 
@@ -54,6 +55,8 @@ class StagedTenant:
         """The journal's rows that belong to no entry, each with its value."""
         self.entries = scratch.new_list()
         self.details = Details(scratch.new_list())
+        self.damaged_history = scratch.new_list()
+        """The journal's rows that are left out, as they cannot be decrypted."""
 
     @property
     def journal_rows(self) -> int:
@@ -70,7 +73,9 @@ class StagedTenant:
         for some in chunks(rows, _PAGE_ROWS, lambda row: len(row[1])):
             details = []
             for key, value in some:
-                if key.startswith((format.CHANGES, format.INDEX)):  # nearly all of them
+                if failed_to_open(value):
+                    self.damaged_history.add(Ref(Space.JOURNAL, key), ())
+                elif key.startswith((format.CHANGES, format.INDEX)):  # nearly all of them
                     details.append((key, value))
                 elif not key.startswith(format.LOCAL):
                     entry = format.entry_of(key)

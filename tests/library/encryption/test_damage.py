@@ -160,3 +160,27 @@ async def test_a_standby_keeps_its_good_value(store, target):
         await memory.set("flag", "mended")
         await follower.once()
     assert (await target.tenant("acme").workflow("sync").get("flag")).value == "mended"
+
+
+@pytest.mark.parametrize("kind", ["e:", "c:", "k:", "due:", "head"])
+async def test_a_damaged_row_of_the_journal_stops_nothing_else(store, target, tmp_path, kind):
+    tenant, operator = store.tenant("acme"), Operator(store, "on-call")
+    await carry(transfer.plan_copy(store, target), target)
+    damage = "UPDATE tfm_journal SET value = substr(value, 1, 10) WHERE key LIKE ?"
+    sql(f"{store.location}/acme.db", damage, f"{kind}%")
+
+    await operator.set(await tenant.entry("sync", "cursor"), "later")
+    journal = tenant.journal
+    new, old = [entry async for entry in journal.entries()]
+    assert (new.action, old.action) == ("set", "damaged" if kind == "e:" else "set")
+    assert len([change async for change in journal.changes(old)]) == 1
+
+    saved = await transfer.backup(store, tmp_path / "backup")
+    async with tf_memory.open("memory://", clock=store.now) as empty:
+        for to in (store, target, empty):
+            await carry(transfer.plan_restore(to, saved.folder, master_key=store.master_key), to)
+            assert (await to.tenant("acme").workflow("sync").get("cursor")).value == "later"
+    await carry(transfer.plan_copy(store, target), target)
+    await carry(transfer.plan_copy(target, store), store)
+    await operator.delete(await tenant.entry("sync", "cursor"), erase=True)
+    assert await tenant.entry("sync", "cursor") is None

@@ -9,6 +9,7 @@ import signal
 import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -250,3 +251,10 @@ async def test_a_missing_extra_says_how_to_install_it(monkeypatch):
             print(error)
     """
     assert "tf-memory[encryption]" in output_of(python(script))
+
+
+@pytest.mark.parametrize("given", [b"a1" * 16, Path("prod.key"), True])
+def test_what_is_no_text_is_refused_and_not_shown(given, tmp_path):
+    with pytest.raises(InputError, match=r"master_key cannot be .* or False or None") as caught:
+        tf_memory.open(tmp_path, master_key=given)
+    assert "a1a1" not in str(caught.value)
