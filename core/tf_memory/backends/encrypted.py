@@ -297,7 +297,9 @@ class EncryptedBackend(Backend):
 
     async def _keep(self, tenant: str, record: Encryption) -> _Seal:
         if (seal := self._seals.get(tenant)) is None or seal.record != record:
-            key = self._keys.data_key = await self._keys.master.unlock(record)
+            key = await self._keys.master.unlock(record)
+            if not (tenant and self._inner.encrypts_by_tenant and self._keys.data_key):
+                self._keys.data_key = key  # a tenant's file may be from another store
             seal = self._seals[tenant] = _Seal(tenant, record, key)
         return seal
 

@@ -165,7 +165,7 @@ class Reader:
         if query.folded and not self._backend.folds(query):
             return await sifting.scan(self.scan, query)
         page = await self._ask(self._backend.scan, query)
-        await self._require_key([item[1][0] for item in page.items])
+        await self._require_key([item[1][0] for item in page.items], searched=query.mentions)
         return page
 
     def pages(self, query: Query) -> AsyncIterator[list[Item]]:
@@ -190,7 +190,7 @@ class Reader:
             items, more = await self.scan(query)
             return ColumnPage(Columns.of_items(items), more)
         page = await self._ask(self._backend.scan_columns, query)
-        await self._require_key(page.columns.values)
+        await self._require_key(page.columns.values, searched=query.mentions)
         return page
 
     async def dump_columns(self) -> AsyncGenerator[tuple[Space, Columns], None]:
@@ -209,7 +209,9 @@ class Reader:
     async def count(self, query: Query) -> Count:
         if query.folded and not self._backend.folds(query):
             return await sifting.count(self.scan, query, await self.synced_now())
-        return await self._ask(self._backend.count, query, await self.synced_now())
+        count = await self._ask(self._backend.count, query, await self.synced_now())
+        await self._require_key((), searched=query.mentions)
+        return count
 
     async def count_by_workflow(self) -> dict[str, Count]:
         return await self._ask(self._backend.census, await self.synced_now())
@@ -296,9 +298,14 @@ class Reader:
     async def origin(self) -> str:
         return await self._ask(self._backend.origin)
 
-    async def _require_key(self, values: Sequence[Cell]) -> None:
-        """The store may have been encrypted since it was opened. Its record then refuses us."""
-        if self.master_key is None and bytes in map(type, values) and any(map(is_sealed, values)):
+    async def _require_key(self, values: Sequence[Cell], searched: str = "") -> None:
+        """The store may have been encrypted since it was opened. Its record then refuses us.
+
+        A text that was `searched` for is in no sealed value, so finding none proves nothing.
+        """
+        if self.master_key is None and (
+            searched or (bytes in map(type, values) and any(map(is_sealed, values)))
+        ):
             await self.encryption()
 
     async def _ask(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:

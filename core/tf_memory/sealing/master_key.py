@@ -96,6 +96,10 @@ class MasterKey:
                     "Move it out, best to another disk or a vault.",
                 )
 
+    def __reduce__(self) -> tuple[type["MasterKey"], tuple[str | None]]:
+        """A pickle has only the source, from which another process fetches the key itself."""
+        return type(self), (self.source and ":".join(self.source),)
+
     def __repr__(self) -> str:
         return f"<MasterKey {self.source}>"
 

@@ -20,6 +20,9 @@ from tf_memory import (
     View,
     encryption,
 )
+from tf_memory.api.store import gateway_to_all
+from tf_memory.api.tenant import gateway_of
+from tf_memory.model.query import Query
 from tf_memory.model.sealed import is_sealed
 
 
@@ -101,6 +104,16 @@ async def test_a_program_without_the_key_is_refused_from_enable_on(plain, master
             with pytest.raises(MasterKeyError):
                 await running.tenant("newcomer").workflow("sync").set("new", 1)
     assert await rows_at(plain, master_key) == before
+
+
+async def test_nor_does_its_search_in_values_find_nothing(plain, master_key):
+    async with tf_memory.open(plain) as running:
+        gateway, query = gateway_of(running.tenant("default")), Query("sync", mentions=PLANTED)
+        assert (await gateway.count(query)).total == 3
+        await run("enable", plain, master_key)
+        for call in (gateway.scan(query), gateway.count(query)):
+            with pytest.raises(MasterKeyError, match="no master key was given"):
+                await call
 
 
 async def test_a_program_with_the_key_seals_nothing_once_the_store_is_plain(plain, master_key):
@@ -239,6 +252,19 @@ async def test_a_tenants_file_opens_by_itself_and_under_another_name(folder, mas
     assert files_with(PLANTED, moved) == []
     await run("disable", moved, master_key)
     assert {name for name, _ in await rows_at(moved)} == {"newcomer", "renamed"}
+
+
+async def test_a_file_of_another_store_keeps_its_own_key(folder, master_key, other_key, tmp_path):
+    async with tf_memory.open(other := tmp_path / "other", master_key=master_key) as store:
+        await fill(store, "guest")
+    await run("enable", folder, master_key)
+    shutil.copy(other / "guest.db", folder)
+    assert not (await run("rotate", folder, master_key, other_key)).failures
+    async with tf_memory.open(folder, master_key=other_key) as store:
+        await store.exists()
+        for_drafts = gateway_to_all(store).data_key()
+        assert await store.tenant("guest").storage.get("sessions:1") == PLANTED
+        assert gateway_to_all(store).data_key() is for_drafts
 
 
 async def test_a_tenant_that_is_dropped_and_made_anew_is_readable(folder, master_key):

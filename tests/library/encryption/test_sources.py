@@ -4,6 +4,7 @@ import asyncio
 import base64
 import errno
 import os
+import pickle
 import shlex
 import signal
 import sys
@@ -258,3 +259,9 @@ def test_what_is_no_text_is_refused_and_not_shown(given, tmp_path):
     with pytest.raises(InputError, match=r"master_key cannot be .* or False or None") as caught:
         tf_memory.open(tmp_path, master_key=given)
     assert "a1a1" not in str(caught.value)
+
+
+async def test_a_pickle_has_the_source_and_not_the_key(master_key):
+    secret = await (key := MasterKey(master_key)).secret()
+    assert secret not in (pickled := pickle.dumps(key))
+    assert await pickle.loads(pickled).secret() == secret
