@@ -16,7 +16,7 @@ from tf_memory.engine.scratch import Scratch, place_of, ref_at
 from tf_memory.model.globs import Glob
 from tf_memory.model.query import NEVER, Item, Page, Query, whole_item
 from tf_memory.model.rows import KEY_SPACES, Ref, Row, Space
-from tf_memory.sealing.temporary import pack, unpack
+from tf_memory.sealing.temporary import blinded, pack, unpack
 
 KEPT_BYTES = 4096
 """A value up to this size is remembered, to say what the next one has replaced."""
@@ -199,7 +199,7 @@ class Finder:
             self._scratch.change(
                 _ASSUMED if accepted else _FOUND,
                 (
-                    (self.number, *place_of(ref), mark, row.fingerprint())
+                    (self.number, *place_of(ref), mark, blinded(row.fingerprint()))
                     + (self._told(row, now) if accepted else (pack(tuple(row)),))
                     for mark, ref, row in some
                 ),

@@ -3,6 +3,7 @@
 The key for that is random and only in memory, so the file is noise once the process has ended.
 """
 
+import hashlib
 import marshal
 import os
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from tf_memory.sealing.cipher import Cipher
 
 _NOWHERE = Ref("", "")
+_FOR_DIGESTS = os.urandom(32)
 _ciphers: "list[Cipher]" = []
 
 
@@ -28,6 +30,11 @@ def seal_from_now_on() -> None:
 def pack(fields: Any) -> bytes:
     packed = marshal.dumps(fields)
     return _ciphers[0].seal(_NOWHERE, packed) if _ciphers else packed
+
+
+def blinded(digest: bytes) -> bytes:
+    """For a value's digest that must be compared in the file. A plain one confirms a guess."""
+    return hashlib.blake2s(digest, digest_size=16, key=_FOR_DIGESTS).digest()
 
 
 def unpack(packed: bytes) -> Any:

@@ -17,6 +17,7 @@ from tf_memory.journal import format
 from tf_memory.model.columns import Columns
 from tf_memory.model.query import Query
 from tf_memory.model.rows import Ref, Row, Space, to_bytes, to_text
+from tf_memory.sealing.temporary import blinded
 
 _DIGITS = 16
 _DIGESTS_PER_ROW = 4000
@@ -46,7 +47,7 @@ class Provenance:
                 self._rows.add(ref)
                 text = to_text(row.value)
                 digests = (text[at : at + _DIGITS] for at in range(0, len(text), _DIGITS))
-                self._earlier.extend((Ref(Space.RECORDS, digest), ()) for digest in digests)
+                self._earlier.extend((_place(digest), (digest,)) for digest in digests)
 
     def add(self, page: Columns) -> None:
         self._held += map(_digest_of, page.refs(), map(Row.fingerprint, page.rows()))
@@ -67,8 +68,7 @@ class Provenance:
 
     def brought(self, ref: Ref, fingerprint: bytes) -> bool:
         """Whether an earlier copy brought this very row."""
-        place = Ref(Space.RECORDS, _digest_of(ref, fingerprint))
-        return bool(self._earlier) and self._earlier.get(place) is not None
+        return bool(self._earlier and self._earlier.get(_place(_digest_of(ref, fingerprint))))
 
     async def save(self) -> None:
         """The earlier rows stay on record, so that an interrupted copy forgets none."""
@@ -78,17 +78,13 @@ class Provenance:
 
     async def prune(self) -> None:
         if self._in_all > self._count:
-            await self._write(self._sorted(), self._count)
-
-    def _sorted(self) -> Iterator[str]:
-        for _, runs in groupby(self._current.items(), lambda run: run[0].scope):
-            yield from sorted(chain.from_iterable(run for _, run in runs))
+            await self._write(_sorted(self._current), self._count)
 
     def _both(self) -> Iterator[str]:
         if not self._earlier:
-            return self._sorted()
-        earlier = (ref.key for ref, _ in self._earlier.items())
-        return (digest for digest, _ in groupby(heapq.merge(earlier, self._sorted())))
+            return _sorted(self._current)
+        both = heapq.merge(_sorted(self._earlier), _sorted(self._current))
+        return (digest for digest, _ in groupby(both))
 
     async def _write(self, digests: Iterator[str], count: int) -> None:
         """In rows by their first digits, so that a few changes rewrite few rows."""
@@ -104,6 +100,15 @@ class Provenance:
         async with self._target.batches() as batches:
             for ref in stale - self._rows:
                 await batches.add(delete(ref))
+
+
+def _sorted(digests: KeyList) -> Iterator[str]:
+    for _, runs in groupby(digests.items(), lambda run: run[0].scope):
+        yield from sorted(chain.from_iterable(run for _, run in runs))
+
+
+def _place(digest: str) -> Ref:
+    return Ref(digest[:2], blinded(digest.encode()).hex())
 
 
 def _digest_of(ref: Ref, fingerprint: bytes) -> str:

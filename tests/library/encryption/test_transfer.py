@@ -6,6 +6,7 @@ import pytest
 
 import tf_memory
 from tests.library.encryption.support import PLANTED, every_row, files_with, fill, rows_at, run
+from tests.library.past.support import record
 from tests.support import sql
 from tf_memory import CorruptError, InputError, MasterKeyError, Operator, ReadOnlyError, transfer
 from tf_memory.engine.scratch import Scratch
@@ -176,3 +177,24 @@ async def test_a_temporary_file_holds_no_plain_value(source):
     assert max(path.stat().st_size for path in opened) > 1_000_000
     assert [path for path in opened if PLANTED.encode() in path.read_bytes()] == []
     assert keys.get(Ref("w", "7")) == (PLANTED * 500,)
+
+
+async def test_nor_a_digest_by_which_a_value_could_be_guessed(source, tmp_path, monkeypatch):
+    def change(scratch, sql, arguments, change=Scratch.change):
+        written.extend(arguments := list(arguments))
+        return change(scratch, sql, arguments)
+
+    written = []
+    monkeypatch.setattr(Scratch, "change", change)
+    async with tf_memory.open(tmp_path / "copy", master_key=source.master_key) as target:
+        for _ in range(2):
+            await apply(transfer.plan_copy(source, target), target)
+        [noted] = [
+            row.value for (_, ref), row in (await every_row(target)).items() if "from." in ref.key
+        ]
+    await record(source)
+    cells = {cell for row in written for cell in row}
+    guesses = {row.fingerprint() for row in (await every_row(source)).values()}
+    guesses |= {noted[at : at + 16].encode() for at in range(0, len(noted), 16)}
+    assert b"cursor" in cells
+    assert not cells & guesses
