@@ -14,6 +14,7 @@ from tests.support import sql
 from tf_memory import BusyError, ConflictError, MasterKeyError, UnknownOutcomeError, encryption
 from tf_memory.backends.s3 import marker
 from tf_memory.backends.s3.writer import Writer
+from tf_memory.backends.sqlite import folder_records
 from tf_memory.backends.sqlite.backend import SqliteBackend
 from tf_memory.encryption import converting, elsewhere
 
@@ -121,6 +122,25 @@ async def test_a_record_that_was_removed_is_not_put_back(two, master_key, before
     before(SqliteBackend, "swap_encryption", lambda: run("disable", two, master_key), finishes)
     with pytest.raises(ConflictError):
         await run("enable", two, master_key)
+    assert await rows_at(two) == rows
+
+
+@pytest.mark.parametrize("access", ["mode=rw", "mode=rwc"])
+async def test_a_folders_record_may_go_just_as_it_is_opened(two, master_key, monkeypatch, access):
+    def connect(path, how, connect=folder_records.connect):
+        if how != access:
+            return connect(path, how)
+        monkeypatch.setattr(folder_records, "connect", connect)
+        if how == "mode=rw":
+            path.unlink()
+        db = connect(path, how)
+        db.set_trace_callback(lambda sql: "BEGIN" in sql and path.unlink())
+        return db
+
+    rows = await rows_at(two)
+    await run("enable", two, master_key)
+    monkeypatch.setattr(folder_records, "connect", connect)
+    assert not (await run("disable", two, master_key)).failures
     assert await rows_at(two) == rows
 
 

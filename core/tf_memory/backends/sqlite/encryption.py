@@ -5,6 +5,7 @@ add nothing. A folder has a record too, which stands for the tenants that have n
 """
 
 import contextlib
+import os
 import sqlite3
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,7 @@ from tf_memory.backends.sqlite.file import TenantFile
 from tf_memory.backends.sqlite.folder_records import folder_encryption, folder_record
 from tf_memory.backends.sqlite.layout import DEFAULT_TENANT, HOST_NAMES
 from tf_memory.backends.sqlite.store_files import StoreFiles
+from tf_memory.backends.sqlite.wal import stat_or_none
 from tf_memory.hosts import SEARCH_INDEXES
 from tf_memory.hosts.host import Host
 from tf_memory.model import sealed
@@ -160,7 +162,10 @@ def _swap_in_folder(folder: Path, seen: Encryption | None, new: Encryption | Non
     """With no record yet, a file's may have been seen, and whoever comes first wins."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
     with folder_record(path := folder / schema.ENCRYPTED_FOLDER, "mode=rwc") as db, db:
+        opened = stat_or_none(path)
         db.execute("BEGIN IMMEDIATE")
+        if not (opened and (now := stat_or_none(path)) and os.path.samestat(opened, now)):
+            return False  # whoever had the lock has removed it
         if schema.encryption(db) is None:
             if seen is not None and not seen.salt:  # the folder's own, which has been removed
                 path.unlink()

@@ -26,5 +26,10 @@ def folder_encryption(layout: Layout) -> str | None:
     """The record of the store's folder, or of the folder that its single file is in."""
     if not os.path.exists(path := layout.encryption_record()):
         return None
-    with folder_record(path, "mode=rw") as db:  # a reader too must roll back after a crash
-        return schema.encryption(db)
+    try:
+        with folder_record(path, "mode=rw") as db:  # a reader too must roll back after a crash
+            return schema.encryption(db)
+    except sqlite3.OperationalError:
+        if os.path.exists(path):
+            raise
+        return None  # `disable` has just removed it
