@@ -1,5 +1,6 @@
 """Which master key opens which store, where a command or a console has several stores."""
 
+import os
 from typing import Any
 
 import tf_memory
@@ -36,12 +37,19 @@ class MasterKeys:
 async def open_even_if_plain(choice: StoreChoice, key: MasterKey | None, **options: Any) -> Store:
     """For a key that may be meant for another store. A plain store is opened without it."""
     store = tf_memory.open(choice, master_key=key or False, **options)
+    if key and store.as_of is None and _is_lost_file_of_a_host(store.absolute_location):
+        await store.close()  # any other new store would be encrypted
+        return tf_memory.open(choice, master_key=False, **options)
     if key is None or not await is_refused(store):
         return store
     plain = tf_memory.open(choice, master_key=False, **options)
     if not await is_refused(plain):
         return plain
     return tf_memory.open(choice, master_key=key, **options)  # its first use says what is wrong
+
+
+def _is_lost_file_of_a_host(location: str) -> bool:
+    return config.names_a_hosts_file(location) and not os.path.exists(location)
 
 
 def key_option(error: MasterKeyError, option: str) -> None:

@@ -187,3 +187,32 @@ def test_status_tells_of_the_recording_of_a_plain_store(cli, plain, master_key):
     cli("record", "--once", "--encrypt-with", master_key)
     [status] = cli("encryption", "status", "--json").objects
     assert (status["state"], status["recordings"][0]["encrypted"]) == ("plain", True)
+
+
+def test_a_hosts_lost_file_is_restored_with_the_backups_key(cli, encrypted, key, tmp_path):
+    file = tmp_path / "new/medea.sqlite"
+    cli("backup", tmp_path / "backup", *key)
+    done = cli("restore", tmp_path / "backup", "-s", file, *key)
+    assert "will hold its values in plain" in done.err
+    assert files_with(PLANTED, file.parent)
+
+
+def test_a_restore_says_if_it_decrypts(cli, encrypted, key, master_key, tmp_path):
+    cli("backup", saved := tmp_path / "backup", *key)
+    assert "in plain" in cli("restore", saved, "-s", tmp_path / "a", "--backup-key", master_key).err
+    assert "in plain" not in cli("restore", saved, "-s", tmp_path / "b", *key).err
+
+
+@pytest.mark.parametrize("command", [["backup", "to"], ["copy", "to"], ["record", "--once"]])
+def test_the_wrong_option_for_a_plain_store_names_the_right_one(cli, plain, key, command):
+    assert "--encrypt-with" in cli(*command, *key, status=3).err
+
+
+def test_a_rotation_to_the_same_key_is_not_called_one(cli, encrypted, key, master_key):
+    done = cli("encryption", "rotate", master_key, *key)
+    assert "Nothing changed" in done.out
+    assert "Rotated" not in done.out
+
+
+def test_a_rotation_tells_what_still_names_the_old_key(cli, encrypted, key, other_key):
+    assert "before its next start" in cli("encryption", "rotate", other_key, *key).err

@@ -7,8 +7,11 @@ import pytest
 
 import tf_memory
 from benchmarks.terminal import Terminal
+from tests.library.encryption.support import run
 from tests.support import sql
 from tf_memory import MasterKeyError, config
+from tf_memory.model.times import to_iso
+from tf_memory.past import Recorder
 from tf_memory_console.master_keys import MasterKeys
 from tf_memory_console.tui import external_editor
 from tf_memory_console.tui.stores import Stores
@@ -130,3 +133,20 @@ async def test_with_only_disks_the_editor_is_refused(
         await console.press("e", "ctrl+e")
         assert "on a disk" in console.words
     assert not editor.exists()
+
+
+async def test_the_past_asks_for_the_key_too(store, master_key):
+    async with Recorder(store) as recorder:
+        await recorder.once()
+    with console_on(store.location, "--at", to_iso(store.now())) as terminal:
+        terminal.until("This store is encrypted")
+        terminal.press(f"{master_key}\r").until("plain cursor")
+
+
+async def test_it_asks_for_the_key_if_the_store_is_encrypted_meanwhile(plain, master_key):
+    with console_on(plain) as terminal:
+        terminal.until("another cursor")
+        await run("enable", plain, master_key)
+        terminal.until("This store is encrypted")
+        terminal.press(f"{master_key}\r").until("· encrypted ·")
+        assert terminal.press("q").exit_status() == 0

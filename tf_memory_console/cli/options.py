@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from tf_memory import MasterKeyError
 from tf_memory.model.times import KEEP, Expiry, parse_ttl
 from tf_memory_console.cli import completion
 from tf_memory_console.cli.arguments import Command, StoreOption
@@ -132,8 +133,13 @@ def command(
             writes = bool(arguments[writing]) if isinstance(writing, str) else writing
             session.if_interrupted = NOTHING_CHANGED if writes else ""
             use = key_use(arguments) if callable(key_use) else key_use
-            async with session.opened(writing=writes, can_create=CREATE in params, key_use=use):
-                await function(session, **arguments)
+            try:
+                async with session.opened(writing=writes, can_create=CREATE in params, key_use=use):
+                    await function(session, **arguments)
+            except MasterKeyError as error:
+                if ENCRYPT_WITH in params and error.problem.endswith("is not encrypted"):
+                    error.hint += " To encrypt only what this writes, use --encrypt-with."
+                raise
 
         @click.pass_obj
         def start(session: Session, /, **arguments: Any) -> None:

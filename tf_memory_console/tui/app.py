@@ -13,7 +13,7 @@ from textual.app import App
 from textual.binding import Binding
 from textual.driver import Driver
 
-from tf_memory import Address
+from tf_memory import Address, MasterKeyError
 from tf_memory_console.text import figures, plain
 from tf_memory_console.text.stores import command_line
 from tf_memory_console.tui import wording
@@ -63,6 +63,8 @@ class Console(App[None], inherit_bindings=False):
         self.stores = stores
         self.next_session: Session | None = None
         """Set if it ended so that another store is shown."""
+        self.lost_key: MasterKeyError | None = None
+        """Set if it ended because the store was encrypted while it was open."""
         self._drafts_warned_of: dict[Address, str] = {}
         self.crash: Exception | None = None
         self.quit_by_operator = False
@@ -262,6 +264,14 @@ class Console(App[None], inherit_bindings=False):
     async def _read_state(self) -> None:
         session = self.session
         was = session.standby, session.encryption
+        try:
+            await session.store.exists()
+        except MasterKeyError as error:
+            is_first = self.stores is not None and session.store.choice == self.stores.first
+            if is_first and session.store.master_key is None and not self._drafts():
+                self.lost_key, self.quit_by_operator = error, True
+                self.exit()
+            raise
         session.standby = await session.store.standby()
         await session.read_encryption()
         for screen in self._full_screens() if was != (session.standby, session.encryption) else ():

@@ -55,16 +55,18 @@ def run_console(
         choice = config.choose_store(location, config_file=config_file)
         chosen = await _ask_which(choice) if choice.rival else choice
         if chosen is None:
-            return
+            return None
         chosen = config.with_recording(chosen, choice.recording)
         source = master_key
-        session: Session | None = None
-        while session is None:
+        while True:
             stores = Stores(chosen, read_only, file, MasterKeys(source))
             try:
                 session = await stores.open(chosen, live=live, writable=writable, needed=at is None)
+                return await show_each(session, stores)
             except MasterKeyError as error:
                 source = await _ask_for_key(chosen, error) or source
+
+    async def show_each(session: Session | None, stores: Stores) -> None:
         names, time = (tenant, workflow, key), at
         while session is not None:
             store = session.store
@@ -184,6 +186,8 @@ async def _show(
         crash = app.crash or RuntimeError("The console ended by itself")
         # The command line takes a broken pipe for a reader that has seen enough.
         raise OSError(str(crash)) if isinstance(crash, BrokenPipeError) else crash
+    if app.lost_key is not None:
+        raise app.lost_key
     return app.next_session
 
 

@@ -7,6 +7,7 @@ from tf_memory.config.choosing import (
     choose_store,
     master_key_of,
     named_stores,
+    names_a_hosts_file,
     with_recording,
 )
 from tf_memory.config.triggerfish_file import FILE_NAME, MAX_FILE_BYTES, Config, load, load_for
@@ -25,5 +26,6 @@ __all__ = [
     "load_for",
     "master_key_of",
     "named_stores",
+    "names_a_hosts_file",
     "with_recording",
 ]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Final
 
 from tf_memory.config import triggerfish_file
-from tf_memory.hosts import triggerfish
+from tf_memory.hosts import HOSTS, triggerfish
 from tf_memory.model.arguments import checked
 from tf_memory.model.choice import StoreChoice
 from tf_memory.model.errors import InputError, quoted
@@ -101,3 +101,9 @@ def _holds(store: str, database: Path) -> bool:
     with contextlib.suppress(OSError, ValueError):
         return any(os.path.samefile(store, path) for path in (database, *database.parents[:3]))
     return False
+
+
+def names_a_hosts_file(location: str) -> bool:
+    """Whether it is a path with the name of a host's own file, which is never encrypted."""
+    name = None if "://" in location else os.path.basename(location)
+    return any(name in host.file_names for host in HOSTS.values())

@@ -8,10 +8,10 @@ from tf_memory.api.tenant import Tenant, gateway_of
 from tf_memory.model.arguments import checked
 from tf_memory.model.errors import InputError, MasterKeyError, StoreError, quoted
 from tf_memory.model.rows import Space
-from tf_memory.model.sealed import takes_only_sealed
 from tf_memory.transfer import routing
 from tf_memory.transfer.lines import Title
 from tf_memory.transfer.plan import Job, Plan, make_plan
+from tf_memory.transfer.restoring import encrypts_writes
 from tf_memory.transfer.staging import Staging
 
 _NAMES_STAY = (
@@ -64,10 +64,8 @@ async def require_as_encrypted(source: Store, target: Store) -> None:
         return
     if source.as_of is None and await gateway_to_all(source).encryption() is None:
         return  # the key is that of its recording
-    if target.master_key is not None:
-        record = await gateway_to_all(target).encryption()
-        if takes_only_sealed(record) or not (record or await target.tenants()):
-            return
+    if await encrypts_writes(target):
+        return
     raise MasterKeyError(
         f"{source.location} is encrypted, and {target.location} would hold its values in plain",
         "Open the target with master_key=, and encrypt it first if it has keys already.",

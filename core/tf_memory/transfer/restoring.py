@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Final, TypeAlias
 
 from tf_memory.admin.bulk import Meter, Progress
-from tf_memory.api.store import Store
+from tf_memory.api.store import Store, gateway_to_all
 from tf_memory.model.arguments import checked
 from tf_memory.model.columns import Columns
 from tf_memory.model.errors import CorruptError, InputError, NotFoundError, quoted
 from tf_memory.model.rows import Ref, Space
-from tf_memory.model.sealed import Encryption, no_key
+from tf_memory.model.sealed import Encryption, no_key, takes_only_sealed
 from tf_memory.sealing.master_key import MasterKey
 from tf_memory.transfer import manifest, routing
 from tf_memory.transfer.files import explained, read_lines
@@ -80,6 +80,10 @@ async def plan_restore(
         del routes[name]
     if tenant is None and (others := len({*await store.tenants()} - {*routes.values(), *names})):
         staging.notes.append(f"Tenants that are not in the backup stay as they are: {others:,}.")
+    if contents.encryption and not await encrypts_writes(store):
+        staging.notes.append(
+            f"The backup is encrypted, and {store.location} will hold its values in plain."
+        )
     plan = await make_plan(store, Job.RESTORE, staging, routes, progress)
     if plan.needs_consent and not store.choice.named and not _is_source(store, contents.source):
         plan.close()
@@ -104,6 +108,14 @@ async def ciphers_of(record: Encryption | None, master: MasterKey | None) -> Cip
     if master is None:
         raise no_key(NO_KEY_OF_BACKUP)
     return partial((await master.unlock(record, "the backup")).cipher, record)
+
+
+async def encrypts_writes(store: Store) -> bool:
+    """Whether it is encrypted, or is new and will be."""
+    if store.master_key is None:
+        return False
+    record = await gateway_to_all(store).encryption()
+    return takes_only_sealed(record) or not (record or await store.tenants())
 
 
 def _is_source(store: Store, source: str) -> bool:

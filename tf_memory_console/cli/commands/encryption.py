@@ -77,7 +77,14 @@ async def rotate(session: Session, source: str) -> None:
     assert to is not None
     session.if_interrupted = f"{_AGAIN} Keep both keys until then."
     report = await encryption.rotate(session.store, to)
-    await _report(session, report, "Rotated", f"to {labels.name(str(to.source), whole=True)}")
+    named = labels.name(str(to.source), whole=True)
+    if not (report.applied or report.failures):
+        await _report(session, report, "Nothing changed:", f"it has the key at {named} already")
+        return
+    await _report(session, report, "Rotated", f"to {named}")
+    if (choice := session.store.choice).master_key is not None:
+        session.out.warn(f"Set master_key of @{choice.name} in your config.toml to the new key.")
+    session.out.warn("Give each program the new key before its next start.")
 
 
 @options.command(

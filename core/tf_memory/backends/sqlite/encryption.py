@@ -42,7 +42,7 @@ _TRIGGERS: Final = {
 _REFUSE = f"""
     WHEN NEW.value NOT BETWEEN x'{sealed.MAGIC.hex()}' AND x'{sealed.MAGIC.hex()}ff'
     BEGIN SELECT RAISE(ABORT, '{sealed.NO_KEY}'); END"""
-_KEEP = "Its backups, recordings and standbys can be encrypted."
+_KEEP = "Its backups, recordings and standbys can be encrypted, under another name."
 
 
 async def read(files: StoreFiles, tenant: str, *, has_key: bool) -> Encryption | None:
