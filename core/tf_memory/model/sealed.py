@@ -112,7 +112,10 @@ def opened(cell: Cell) -> Cell:
     if is_sealed(cell):
         raise no_key()  # the store was encrypted while this program had it open
     if is_damaged(cell):
-        raise damaged_value()
+        if is_damaged(cell[len(DAMAGED) :]):
+            raise damaged_value()
+        hint = "It is stored plain. If you trust it, `tf-memory encryption enable` encrypts it."
+        raise CorruptError(CANNOT_OPEN, f"{hint} Else delete or replace it.")
     return cell
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import sqlite3
 
 import pytest
@@ -90,6 +91,16 @@ async def test_no_program_can_put_a_plain_value_in(store):
     for statement in ("UPDATE kv SET value = 'x'", "INSERT INTO kv VALUES ('new', x'00')"):
         with pytest.raises(sqlite3.IntegrityError, match="encrypted"):
             sql(f"{store.location}/acme.db", statement)
+
+
+async def test_a_plain_file_in_an_encrypted_folder_is_not_trusted_until_enabled(store, master_key):
+    async with tf_memory.open(f"{store.location}.db") as stray:
+        await stray.tenant("default").storage.set("k", "v")
+    os.rename(f"{store.location}.db", f"{store.location}/stray.db")
+    with pytest.raises(CorruptError, match=r"stored plain.*encryption enable"):
+        await store.tenant("stray").storage.get("k")
+    await run("enable", store.location, master_key)
+    assert await store.tenant("stray").storage.get("k") == "v"
 
 
 async def test_a_record_that_was_changed_is_refused(store):
