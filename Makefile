@@ -42,7 +42,7 @@ lock:
 $(RUNNABLE): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"Python 3.11 or newer is needed. Name one with: make PYTHON=python3.11")'
-	@echo "Setting up $(VENV)"
+	@echo "Setting up $(VENV), which takes about 20 seconds, once"
 	@$(PYTHON) -m venv $(VENV)
 	@$(INSTALL) -c requirements.txt hatchling editables
 	@$(INSTALL) -c requirements.txt --no-build-isolation -e .

@@ -155,9 +155,9 @@ class Judge:
             if seen.last_write is None:
                 return replace(seen, why="never ran", evidence="It has no run and no key yet.")
             evidence = "No run is on record, so only a stuck flag could show that it has stopped."
-            return replace(seen, why="keeps no runs", evidence=evidence)
-        why = str(rhythm) if rhythm.period else "no rhythm"
-        usually = f"It runs {rhythm}" if rhythm.period else "Its runs show no rhythm"
+            return replace(seen, why="no run on record", evidence=evidence)
+        why = str(rhythm) if rhythm.period else "no fixed times"
+        usually = f"It runs {rhythm}" if rhythm.period else "It runs at no fixed times"
         return replace(seen, why=why, evidence=f"{usually}; the last {self._describe(last)}.")
 
     def _was_busy_lately(self, seen: WorkflowHealth) -> bool:

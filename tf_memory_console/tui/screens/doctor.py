@@ -43,7 +43,7 @@ class DoctorScreen(FindingScreen):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         columns = [
-            Column("Finding", 13),
+            Column("Finding", 2 + max(map(len, Kind))),
             Column("Where", share=5),
             Column("Key", share=5, keeps_end=True),
             Column("Fix", share=5, needs=90),
