@@ -74,6 +74,11 @@ class ColumnPage(NamedTuple):
     more: bool
 
 
+def unzipped(cells: list[Any], width: int) -> list[list[Any]]:
+    """The columns of rows that were laid end to end, which spares the collector a tuple a row."""
+    return [cells[at::width] for at in range(width)]
+
+
 async def column_pages(
     scan: Callable[[Query], Awaitable[ColumnPage]], query: Query
 ) -> AsyncGenerator[Columns, None]:

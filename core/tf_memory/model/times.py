@@ -131,18 +131,29 @@ def to_iso(ms: int) -> str:
     return f"{_iso_hour(ms // HOUR)}{_iso_second(ms % HOUR // SECOND)}{_ISO_ENDS[ms % SECOND]}"
 
 
+def to_isos(times: Sequence[int | None]) -> list[str | None]:
+    """As `to_iso` for many, but OverflowError for a time outside the years 1 to 9999."""
+    return [
+        None
+        if ms is None
+        else f"{_iso_hour(ms // HOUR)}{_iso_second(ms // SECOND % 3600)}{_ISO_ENDS[ms % SECOND]}"
+        for ms in times
+    ]
+
+
 def from_iso(texts: Sequence[str]) -> list[int]:
     """The reverse of `to_iso` for many, far quicker than `parse_time`. ValueError for others."""
     joined, count = "".join(texts), len(texts)
     marks = joined[10::24] + joined[19::24] + joined[23::24]
     if set(map(len, texts)) - {24} or marks != "T" * count + "." * count + "Z" * count:
         raise ValueError("Not as to_iso spells it")
-    return [(moment - _EPOCH) // _MILLISECOND for moment in map(datetime.fromisoformat, texts)]
+    spans = [moment - _EPOCH for moment in map(datetime.fromisoformat, texts)]
+    return [span.days * DAY + span.seconds * SECOND + span.microseconds // 1000 for span in spans]
 
 
 @functools.lru_cache(maxsize=16384)
 def _iso_hour(hours: int) -> str:
-    return to_datetime(hours * HOUR).isoformat()[:14]
+    return (_EPOCH + timedelta(hours=hours)).isoformat()[:14]
 
 
 @functools.cache

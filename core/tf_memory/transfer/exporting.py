@@ -1,5 +1,6 @@
 """Export: live keys as JSON Lines, a page at a time."""
 
+import io
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -64,4 +65,4 @@ async def _pages(
         if view.scope is Space.RECORDS:
             entries = list(map(partial(Entry.of, tenant.name), shown.refs(), shown.rows()))
             retention = [each.state.value for each in await statuses(tenant, entries, policy)]
-        yield line_batches.encode(tenant.name, shown, catalog, retention).splitlines(keepends=True)
+        yield io.BytesIO(line_batches.encode(tenant.name, shown, catalog, retention)).readlines()

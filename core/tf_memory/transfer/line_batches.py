@@ -6,7 +6,7 @@ A batch with anything unusual in it, or wrong with it, goes through `lines.py` l
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,12 +14,12 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import astuple
 
 from tf_memory.model.catalog import Catalog
-from tf_memory.model.columns import Columns
+from tf_memory.model.columns import Columns, unzipped
 from tf_memory.model.errors import InputError
 from tf_memory.model.exact import cell_fields
 from tf_memory.model.limits import MAX_KEY_BYTES, MAX_NAME_BYTES, MAX_VALUE_BYTES
 from tf_memory.model.rows import Ref, Row, Space, size_of
-from tf_memory.model.times import from_iso, to_iso
+from tf_memory.model.times import from_iso, to_isos
 from tf_memory.transfer import lines
 from tf_memory.transfer.lines import Line, Title
 
@@ -55,8 +55,8 @@ def encode(
     """A line for each key. `retention` is for a batch of records."""
     if not columns.keys:
         return b""
-    if _within_limits(columns) and _has_iso_times(columns) and not any(columns.unindexed):
-        with contextlib.suppress(UnicodeEncodeError):
+    if _within_limits(columns) and not any(columns.unindexed):
+        with contextlib.suppress(UnicodeEncodeError, OverflowError):
             return _encode_ordinary(tenant, columns, catalog, retention)
     encoded = []
     for at, (ref, row) in enumerate(zip(columns.refs(), columns.rows(), strict=True)):
@@ -69,10 +69,10 @@ def encode(
 def _encode_ordinary(
     tenant: str, columns: Columns, catalog: Catalog, retention: Sequence[str] | None
 ) -> bytes:
-    """Raises UnicodeEncodeError for broken UTF-8."""
+    """Raises UnicodeEncodeError for broken UTF-8, and OverflowError as `to_isos`."""
     workflows, keys, values, updated, expires, _, _ = columns
     fields: list[Iterable[Any]] = [repeat(tenant), workflows, keys, values]
-    fields += ([None if ms is None else to_iso(ms) for ms in each] for each in (updated, expires))
+    fields += to_isos(updated), to_isos(expires)
     if (names := catalog.names) is None:
         fields += repeat(UNSET), repeat(UNSET)
     else:
@@ -106,8 +106,9 @@ def parse_ordinary(texts: Sequence[str], first_number: int) -> Batch | None:
         return None
     if not found or _repeats_a_field("\n".join(texts), found):
         return None
-    tenants, workflows, keys, values, updated, expires, names, owners, _ = zip(
-        *map(astuple, found), strict=True
+    cells = list(chain.from_iterable(map(astuple, found)))
+    tenants, workflows, keys, values, updated, expires, names, owners, _ = unzipped(
+        cells, len(_Ordinary.__struct_fields__)
     )
     tenant = None if tenants[0] is UNSET else tenants[0]
     if tenants.count(tenants[0]) < len(found) or not _are_names([tenant]):
@@ -184,8 +185,3 @@ def _within_limits(columns: Columns) -> bool:
 
 def _are_names(names: Iterable[str | None]) -> bool:
     return all(name is None or 0 < size_of(name) <= MAX_NAME_BYTES for name in names)
-
-
-def _has_iso_times(columns: Columns) -> bool:
-    times = [0, *filter(None, columns.updated), *filter(None, columns.expires)]
-    return min(times) in lines.ISO_RANGE and max(times) in lines.ISO_RANGE

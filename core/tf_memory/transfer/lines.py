@@ -30,7 +30,7 @@ _KNOWN = frozenset(
 )
 _OTHER_NAMES = {"ttl": "expires_at", "exp": "expires_at", "val": "value", "wf": "workflow"}
 
-ISO_RANGE = range(to_ms(to_datetime(-(2**63))), MAX_TIME_MS + 1)
+_ISO_RANGE = range(to_ms(to_datetime(-(2**63))), MAX_TIME_MS + 1)
 _STORABLE_TIMES = range(-(2**63), 2**63)
 # Both start in 2001, and they do not overlap, so a number in one of them has one reading.
 _EPOCH_SECONDS = range(10**9, 10**10)
@@ -76,7 +76,7 @@ def row_fields(tenant: str, ref: Ref, row: Row, unindexed: bool = False) -> dict
     }
     for name, ms in zip(_TIMES, row[1:], strict=True):
         fields[name] = None if ms is None else to_iso(ms)
-        if ms is not None and ms not in ISO_RANGE:
+        if ms is not None and ms not in _ISO_RANGE:
             fields[f"{name}_ms"] = ms
     if unindexed:
         fields["unindexed"] = True

@@ -19,7 +19,7 @@ from tf_memory.backends.sqlite.cells import (
 from tf_memory.backends.sqlite.faults import is_missing_table
 from tf_memory.backends.sqlite.matching import holds
 from tf_memory.hosts.medea import EXPIRY_INDEX
-from tf_memory.model.columns import ColumnPage, Columns
+from tf_memory.model.columns import ColumnPage, Columns, unzipped
 from tf_memory.model.query import NEVER, PAGE_BYTES, Count, Item, Order, Page, Query, decode_start
 from tf_memory.model.rows import Ref, Row, Scope, Space, new_tuple, size_of, to_text
 
@@ -158,20 +158,21 @@ def _select(
 
 
 def _columns(limit: int, cursor: sqlite3.Cursor) -> ColumnPage:
-    rows, held = [], 0
+    cells: list[Any] = []
+    held = 0
     for row in cursor:
-        rows.append(row)
+        cells += row
         if (held := held + len(row[1] or "")) > PAGE_BYTES:
             break
-    if not rows:
+    if not cells:
         return ColumnPage(Columns(), False)
-    keys, values, workflows, *times = zip(*rows, strict=True)
+    keys, values, workflows, *times = unzipped(cells, len(cursor.description))
     if bytes in {*map(type, keys), *map(type, workflows)}:
-        keys = tuple(map(read_key, keys))
-        workflows = tuple(None if id is None else read_key(id) for id in workflows)
+        keys = list(map(read_key, keys))
+        workflows = [None if id is None else read_key(id) for id in workflows]
     if None in values:
-        values = tuple("" if value is None else value for value in values)
-    more = len(rows) >= limit or held > PAGE_BYTES
+        values = ["" if value is None else value for value in values]
+    more = len(keys) >= limit or held > PAGE_BYTES
     return ColumnPage(Columns.of_stored(workflows, keys, values, *times), more)
 
 

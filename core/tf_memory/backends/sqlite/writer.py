@@ -11,19 +11,17 @@ from typing import TypeVar
 
 from tf_memory.backends.forks import this_thread
 from tf_memory.backends.protocol import Commit
-from tf_memory.backends.sqlite import schema, writes
+from tf_memory.backends.sqlite import room, schema, writes
 from tf_memory.backends.sqlite.faults import FAULTS, replaced
 from tf_memory.backends.sqlite.host_watch import HostWatch
 from tf_memory.backends.sqlite.turns import Turns
 from tf_memory.backends.sqlite.wal import Wal, checkpoint, empty
-from tf_memory.backends.sqlite.worker import LARGER_CACHE, Worker
+from tf_memory.backends.sqlite.worker import Worker
 from tf_memory.hosts.triggerfish_search import Unindexed
 from tf_memory.model.rows import Rows
 
 T = TypeVar("T")
 
-_WAL_BYTES = 16 * 2**20
-"""Four times SQLite's default: a page that changes often is then copied back less often."""
 _WAL_KNOWN_SECONDS = 0.002
 """After each stat, Linux gives the next write a fresh mtime, which a sync must then store too."""
 _STANDBY_WAL_BYTES = 2**18
@@ -60,6 +58,7 @@ class Writer:
         self._durable = durable
         self._worker: Worker | None = None
         self._starting = asyncio.Lock()
+        self._room = room.Room()
         self._in_wal = False
         self._syncs_under_lock: bool | None = None
         self._lost_race = False
@@ -69,6 +68,7 @@ class Writer:
 
     async def commit(self, commit: Commit, beside_host: bool, unindexed: Unindexed) -> None:
         worker = await self._in_turn()
+        self._room.fit(worker, len(commit.refs))
         apply = partial(self.turns.hold, self._apply, commit, beside_host, unindexed)
         if beside_host and self._in_wal and self._watch.is_at_risk():
             await self._watch.wait_for_quiet(wait=commit.wait, is_batch=len(commit.refs) > 2)
@@ -128,6 +128,7 @@ class Writer:
         return not self._in_wal or await worker.run(partial(empty, self._spare))
 
     async def close(self) -> None:
+        self._room.close()
         if self._worker is not None:
             await self._worker.close()
 
@@ -185,7 +186,7 @@ class Writer:
     def _needs_checkpoint(self) -> bool:
         if (now := time.monotonic()) >= self._wal_known_until:
             self._wal_known_until = now + _WAL_KNOWN_SECONDS
-            self._checkpoint_due = self._wal.size() > _WAL_BYTES
+            self._checkpoint_due = self._wal.size() > self._room.wal_bytes
         return self._checkpoint_due
 
     def _checkpoint(self, db: sqlite3.Connection, *, overgrown: bool) -> None:
@@ -203,7 +204,5 @@ def _before_any_write(db: sqlite3.Connection) -> None:
 
 
 def _once_in_wal(db: sqlite3.Connection) -> None:
-    # The WAL is cut to this when it starts anew, so its size tells when a checkpoint is due.
-    db.execute(f"PRAGMA journal_size_limit = {_WAL_BYTES}")
     db.execute("PRAGMA secure_delete = ON")  # what is erased must not linger in a free page
-    db.execute(LARGER_CACHE)
+    room.allow_usual(db)

@@ -14,7 +14,7 @@ from tests.library.backends.sqlite.test_files import host_file
 from tests.library.backends.sqlite.test_other_processes import running
 from tests.support import sql
 from tf_memory import disk
-from tf_memory.backends.sqlite import wal, writer
+from tf_memory.backends.sqlite import room, wal, writer
 from tf_memory.hosts.triggerfish import TRIGGERFISH
 
 LIMIT = 200_000
@@ -30,7 +30,7 @@ IDLE_HOST = """
 
 @pytest.fixture(autouse=True)
 def _small_wal(monkeypatch):
-    monkeypatch.setattr(writer, "_WAL_BYTES", LIMIT)
+    monkeypatch.setattr(room, "_WAL_BYTES", LIMIT)
     monkeypatch.setattr(writer, "_WAL_KNOWN_SECONDS", 0)
 
 
