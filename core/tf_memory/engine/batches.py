@@ -12,7 +12,7 @@ T = TypeVar("T")
 BATCH_ROWS = 200
 """Bulk work takes the write lock for this many keys at a time."""
 
-BATCH_ROWS_ALONE = 800
+BATCH_ROWS_ALONE = 2000
 """For this many in a `LONG_JOB`, while nobody else has the file open."""
 LONG_JOB = 10_000
 

@@ -60,6 +60,7 @@ _CLOCK_SLACK = HOUR
 
 _JOURNAL = Space.JOURNAL
 _EMPTY = Row("")
+_NEW_DIGEST = hashlib.blake2b(digest_size=12)
 _encode = msgspec.json.Encoder().encode
 
 
@@ -288,7 +289,9 @@ def digest_of(ref: Ref) -> str:
     """What a key's changes are indexed by. A hash, so that any key fits and ends clearly."""
     scope, key = ref
     name = f"0 {size_of(scope)} {scope}{key}" if isinstance(scope, str) else f"1 0 {key}"
-    return hashlib.blake2b(to_bytes(name), digest_size=12).hexdigest()
+    digest = _NEW_DIGEST.copy()  # quicker than making one
+    digest.update(to_bytes(name))
+    return digest.hexdigest()
 
 
 def index_prefix(ref: Ref) -> str:

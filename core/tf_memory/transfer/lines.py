@@ -1,10 +1,10 @@
 """An entry as one line of JSON, and back. docs/formats.md describes the fields."""
 
+import contextlib
 import difflib
 import functools
 import json
 from collections import Counter
-from datetime import datetime
 from typing import Any, NamedTuple
 
 import orjson
@@ -16,7 +16,7 @@ from tf_memory.model.errors import InputError, quoted
 from tf_memory.model.exact import cell_fields, read_cell
 from tf_memory.model.limits import MAX_TIME_MS
 from tf_memory.model.rows import Cell, Ref, Row, is_unicode, scope_of, to_text
-from tf_memory.model.times import SECOND, parse_time, to_datetime, to_iso, to_ms
+from tf_memory.model.times import SECOND, from_iso, parse_time, to_datetime, to_iso, to_ms
 
 _CELLS = ("tenant", "workflow", "key", "value")
 _TITLE = ("workflow_name", "workflow_owner")
@@ -253,11 +253,8 @@ def _time(fields: dict[str, Any], name: str) -> int | None:
 
 def read_time(name: str, typed: object) -> int:
     if isinstance(typed, str):
-        if len(typed) == 24 and typed[10] == "T" and typed[19::4] == ".Z":
-            try:  # our own spelling, at a tenth of the cost
-                return round(datetime.fromisoformat(typed).timestamp() * SECOND)
-            except ValueError:
-                pass
+        with contextlib.suppress(ValueError):
+            return from_iso([typed])[0]
         try:
             return to_ms(parse_time(typed))
         except InputError as error:

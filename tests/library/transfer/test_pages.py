@@ -30,7 +30,7 @@ from tf_memory.journal import format
 from tf_memory.model.catalog import Catalog
 from tf_memory.model.columns import Columns
 from tf_memory.model.query import Item, Query, whole_item
-from tf_memory.model.times import from_iso, parse_time, to_datetime, to_iso, to_ms
+from tf_memory.model.times import from_iso, parse_time, to_datetime, to_iso, to_isos, to_ms
 from tf_memory.transfer import (
     Tally,
     backup,
@@ -125,6 +125,11 @@ def test_keys_that_are_written_together_are_written_as_one_by_one(catalog):
 def test_any_time_is_spelled_as_datetime_spells_it(ms):
     assert to_iso(ms) == to_datetime(ms).isoformat(timespec="milliseconds")[:-6] + "Z"
     assert from_iso([to_iso(ms), to_iso(0)]) == [to_ms(parse_time(to_iso(ms))), 0]
+    if ms == to_ms(to_datetime(ms)):
+        assert to_isos([ms, None]) == [to_iso(ms), None]
+    else:
+        with pytest.raises(OverflowError):
+            to_isos([ms])
 
 
 @pytest.mark.usefixtures("small_pages")
@@ -193,6 +198,7 @@ async def test_a_long_job_takes_long_batches_only_while_it_has_the_file_to_itsel
     other, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(gateway, "LONG_JOB", 1000)
+    monkeypatch.setattr(gateway, "BATCH_ROWS_ALONE", 800)
     await put(other, {Ref("sync", "first"): Row("v", NOW)})
     plan = await planned(other, b"".join(line(f"item:{n:04}") for n in range(1000)))
     done = []

@@ -14,8 +14,8 @@ from tf_memory.backends.sqlite.worker import LARGER_CACHE, Worker
 _WAL_BYTES = 16 * 2**20
 """Four times SQLite's default: a page that changes often is then copied back less often."""
 _LONG_JOB_WAL_BYTES = 64 * 2**20
-_LONG_JOB_CACHE = "PRAGMA cache_size = -20000"
-_LARGE_COMMIT_ROWS = 500
+_LONG_JOB_CACHE = "PRAGMA cache_size = -16000"
+LARGE_COMMIT_ROWS = 500
 _PAUSE_SECONDS = 0.25
 """After this long with no large commit the job is over, and its memory is free for the next."""
 
@@ -28,7 +28,7 @@ class Room:
 
     def fit(self, worker: Worker, rows: int) -> None:
         """Ahead of a commit of so many rows."""
-        if rows >= _LARGE_COMMIT_ROWS and worker.idle:
+        if rows >= LARGE_COMMIT_ROWS and worker.idle:
             if self.wal_bytes != _LONG_JOB_WAL_BYTES:
                 self._resize(worker, _LONG_JOB_CACHE, _LONG_JOB_WAL_BYTES)
             self._shrink_later(worker)

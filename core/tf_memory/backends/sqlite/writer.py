@@ -156,15 +156,19 @@ class Writer:
     def _apply(
         self, commit: Commit, beside_host: bool, unindexed: Unindexed, db: sqlite3.Connection
     ) -> Rows:
-        """For a host that cannot wait, all that can be done without the lock is: the sync too."""
-        careful = self._in_wal and self._watch.impatient is not None
+        """All that can be done without the lock is, the sync too, where its time matters.
+
+        It does to a host that cannot wait, and to any that starts amid a large commit.
+        """
+        impatient = self._watch.impatient is not None
+        careful = self._in_wal and (impatient or len(commit.refs) >= room.LARGE_COMMIT_ROWS)
         full = not self._in_wal or (self._durable and not careful)
         if full != self._syncs_under_lock:
             db.execute(f"PRAGMA synchronous = {'FULL' if full else 'NORMAL'}")
             self._syncs_under_lock = full
         if not careful:
             return writes.apply(db, commit, unindexed)
-        check = None if beside_host else self._watch.give_way
+        check = self._watch.give_way if impatient and not beside_host else None
         # After another write got in between, the lock comes first, or a slow commit could starve.
         lock_late, self._lost_race = not self._lost_race, False
         try:

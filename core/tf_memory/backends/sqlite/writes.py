@@ -4,6 +4,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -18,6 +19,7 @@ from tf_memory.backends.sqlite.cells import (
     time_column,
 )
 from tf_memory.backends.sqlite.faults import is_missing_table
+from tf_memory.backends.sqlite.wal import FIRST_READ
 from tf_memory.hosts import SEARCH_INDEXES
 from tf_memory.hosts.triggerfish_search import AS_THEY_ARE, Unindexed
 from tf_memory.model.limits import MAX_VALUE_BYTES
@@ -42,6 +44,12 @@ _PUT = {
     )
     for space in (Space.RECORDS, Space.JOURNAL)
 }
+_PUT_HISTORY = _PUT[Space.JOURNAL].plain
+_ADDED_AT_ONCE = 100
+_ADD_HISTORY = (
+    f"INSERT OR IGNORE INTO {table_of(Space.JOURNAL)} (key, value)"
+    f" VALUES {', '.join(['(?, ?)'] * _ADDED_AT_ONCE)}"
+)
 _RESERVE = _PUT[Space.JOURNAL].exact.replace(f", {CELL})", ", zeroblob(?))")
 _DELETE = {space: f"DELETE FROM {table_of(space)} WHERE key = {CELL}" for space in _PUT}
 _ROWS_BETWEEN_CHECKS = 16
@@ -62,6 +70,8 @@ def apply(
     """
     db.execute("BEGIN" if lock_late else "BEGIN IMMEDIATE")
     try:
+        if lock_late:  # reading a table that is not there yet would start no snapshot
+            db.execute(FIRST_READ).fetchall()
         writes = decide_and_write(db, commit, unindexed, check)
         if check is not None:
             check()
@@ -88,7 +98,7 @@ def decide_and_write(
     writes = commit.decide(rows)
     if commit.sealing and writes:
         schema.require_sealing(db, commit.sealing)
-    write(db, writes, check)
+    write(db, writes, check, has_triggers=bool(commit.sealing or commit.follower))
     for index in indexes:
         if index.exists or schema.may_have_index(db, type(index)):
             index.follow(writes, unindexed)
@@ -107,7 +117,13 @@ def _read_prefix(db: sqlite3.Connection, prefix: Ref) -> dict[Ref, Row | None]:
     return rows
 
 
-def write(db: sqlite3.Connection, writes: Rows, check: Callable[[], None] | None = None) -> None:
+def write(
+    db: sqlite3.Connection,
+    writes: Rows,
+    check: Callable[[], None] | None = None,
+    *,
+    has_triggers: bool = False,
+) -> None:
     statements: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
     streamed: dict[str, bytes] = {}
     for (scope, key), row in writes.items():
@@ -120,7 +136,7 @@ def write(db: sqlite3.Connection, writes: Rows, check: Callable[[], None] | None
         value, updated_at, expires_at = row
         is_plain = key.isascii() and (value.isascii() or isinstance(value, bytes))
         if not isinstance(scope, str):
-            if scope is Space.JOURNAL and type(value) is bytes and _can_stream(value):
+            if type(value) is bytes and scope is Space.JOURNAL and _can_stream(value):
                 statements[_RESERVE].append((*bind_key(key), len(value)))
                 streamed[key] = value
             elif is_plain:
@@ -137,7 +153,12 @@ def write(db: sqlite3.Connection, writes: Rows, check: Callable[[], None] | None
             statements[_PUT_MEMORY.plain].append((scope, key, value, updated_at, expires_at))
     for sql, arguments in statements.items():
         try:
-            db.executemany(sql, arguments if check is None else _checked(arguments, check))
+            if check is not None:
+                db.executemany(sql, _checked(arguments, check))
+            elif len(arguments) > _ADDED_AT_ONCE and sql is _PUT_HISTORY and not has_triggers:
+                db.executemany(sql, _add_history(db, arguments))
+            else:
+                db.executemany(sql, arguments)
         except sqlite3.OperationalError as error:
             if not is_missing_table(error):
                 raise
@@ -145,6 +166,21 @@ def write(db: sqlite3.Connection, writes: Rows, check: Callable[[], None] | None
             db.executemany(sql, arguments)
     for key, data in streamed.items():
         _stream(db, key, data)
+
+
+def _add_history(db: sqlite3.Connection, rows: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """New rows of the journal, many to a statement. Gives those that may still have to be put.
+
+    Not for a table with triggers, and not as an upsert: if a statement can fail halfway, SQLite
+    first copies each page that it changes to a temporary file.
+    """
+    left = []
+    for start in range(0, len(rows), _ADDED_AT_ONCE):
+        some = rows[start : start + _ADDED_AT_ONCE]
+        cells = list(chain.from_iterable(some))
+        if len(some) < _ADDED_AT_ONCE or db.execute(_ADD_HISTORY, cells).rowcount < len(some):
+            left += some
+    return left
 
 
 def _can_stream(data: bytes) -> bool:

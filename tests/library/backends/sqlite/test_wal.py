@@ -1,6 +1,8 @@
 """Checkpoints: who makes them, and that no writer can start the WAL anew under one."""
 
+import asyncio
 import contextlib
+import operator
 import os
 import sqlite3
 import sys
@@ -13,8 +15,11 @@ import tf_memory
 from tests.library.backends.sqlite.test_files import host_file
 from tests.library.backends.sqlite.test_other_processes import running
 from tests.support import sql
-from tf_memory import disk
+from tf_memory import Ref, Row, Space, disk
+from tf_memory.api.tenant import gateway_of
 from tf_memory.backends.sqlite import room, wal, writer
+from tf_memory.engine.operations import Operation, write_exactly
+from tf_memory.hosts.medea import MEDEA
 from tf_memory.hosts.triggerfish import TRIGGERFISH
 
 LIMIT = 200_000
@@ -129,6 +134,78 @@ async def test_a_durable_write_asks_macos_for_a_full_sync(hosts_file, monkeypatc
     by_us = [call.args[1] for call in system.fcntl.call_args_list]
     in_commit = hosts_file.name == "medea.sqlite"
     assert (level, full, by_us) == ((2, 1, []) if in_commit else (1, 1, [system.F_FULLFSYNC]))
+
+
+def large_commit(decided=lambda: None):
+    refs = [Ref(Space.JOURNAL, f"c:{n:04}") for n in range(room.LARGE_COMMIT_ROWS + 50)]
+
+    def decide(rows, now):
+        decided()
+        return {ref: Row("new") for ref in refs}, None
+
+    return Operation(refs, decide)
+
+
+async def test_a_large_commit_has_the_lock_only_while_it_writes(tmp_path, monkeypatch):
+    path, events = tmp_path / "own.db", []
+
+    def write_elsewhere(when):
+        if when not in events:
+            with contextlib.closing(sqlite3.connect(path, timeout=0)) as db, db:
+                db.execute("INSERT INTO kv VALUES (?, 'v')", (when,))
+        events.append(when)
+
+    async with tf_memory.open(path) as store:
+        await store.tenant("default").storage.set("k", "v")
+        monkeypatch.setattr(wal.Wal, "sync", lambda _: write_elsewhere("sync"))
+        operation = large_commit(lambda: write_elsewhere("decision"))
+        await gateway_of(store.tenant("default")).commit(operation)
+    assert events == ["decision", "decision", "sync"]
+
+
+async def test_a_late_lock_notices_a_table_that_was_made_meanwhile(tmp_path):
+    sql(path := tmp_path / "triggerfish.db", "PRAGMA journal_mode = WAL")
+    sql(path, *TRIGGERFISH.schema)
+    ref, seen = Ref("w", "count"), []
+
+    def increment(rows, now):
+        if not seen:
+            sql(path, MEDEA.schema[0])
+            sql(path, "INSERT INTO workflow_memory VALUES ('w', 'count', 1, 1, NULL)")
+        seen.append(rows[ref])
+        return {ref: Row(str(int(rows[ref].value) + 1 if rows[ref] else 1), now)}, None
+
+    async with tf_memory.open(path) as store:
+        await gateway_of(store.tenant("default")).commit(Operation([ref], increment))
+    assert sql(path, "SELECT value FROM workflow_memory") == [("2",)]
+
+
+async def test_a_large_commit_replaces_rows_of_the_journal_among_new_ones(tmp_path):
+    async with tf_memory.open(tmp_path / "own.db") as store:
+        gateway, operation = gateway_of(store.tenant("default")), large_commit()
+        for ref in (operation.refs[150], operation.refs[-1]):
+            await gateway.commit(write_exactly(ref, Row("old")))
+        await gateway.commit(operation)
+        assert set((await gateway.read_together(operation.refs)).values()) == {Row("new")}
+
+
+async def test_the_room_for_a_long_job_is_given_back_after_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(room, "_PAUSE_SECONDS", 0.01)
+    async with tf_memory.open(tmp_path / "own.db") as store:
+        await store.tenant("default").storage.set("k", "v")
+        db = store._backend._pool.open["default"].writer._worker.db
+
+        def sizes():
+            pragmas = "PRAGMA cache_size", "PRAGMA journal_size_limit"
+            return [abs(db.execute(pragma).fetchone()[0]) for pragma in pragmas]
+
+        usual, during = sizes(), []
+        await gateway_of(store.tenant("default")).commit(
+            large_commit(lambda: during.extend(sizes()))
+        )
+        await asyncio.sleep(0.03)
+        assert min(map(operator.sub, during, usual)) > 0
+        assert sizes() == usual
 
 
 async def test_a_read_of_broken_text_leaves_no_snapshot_open(tmp_path):
