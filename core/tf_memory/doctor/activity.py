@@ -2,15 +2,15 @@
 
 import bisect
 import re
-from collections.abc import Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
 from tf_memory.api.browsing import Entry
 from tf_memory.api.tenant import Tenant
 from tf_memory.doctor.findings import no_key
-from tf_memory.model.locks import value_of
-from tf_memory.model.query import Count, Item
+from tf_memory.model.columns import Columns
+from tf_memory.model.locks import PREFIX, value_of
+from tf_memory.model.query import Count
 from tf_memory.model.times import SECOND
 
 _NEWEST_KEPT = 8
@@ -38,26 +38,25 @@ class Activity:
         self._newest_live: tuple[int, str] | None = None
         self._own: dict[str, bool] = {}
 
-    def note(self, items: Sequence[Item]) -> None:
+    def note(self, rows: Columns) -> None:
         now, newest = self._now, self._newest
-        times = [item[1][1] or 0 for item in items]
-        expired = [
-            n for n, item in enumerate(items) if (at := item[1][2]) is not None and at <= now
-        ]
-        self._total += len(items)
-        self._expired += len(expired)
+        times = [at or 0 for at in rows.updated]
+        live = [n for n, at in enumerate(rows.expires) if at is None or at > now]
+        self._total += len(times)
+        self._expired += len(times) - len(live)
         least = min(sorted(times)[-_NEWEST_KEPT:], default=0)
+        if len(newest) == _NEWEST_KEPT:
+            least = max(least, newest[0].at + 1)
         for number in [n for n, at in enumerate(times) if at >= least]:
             if len(newest) < _NEWEST_KEPT or times[number] > newest[0].at:
-                ref, row, _ = items[number]
-                write = _Write(times[number], ref.key, value_of(ref, row) is not None)
-                bisect.insort(newest, write, key=itemgetter(0))
+                key = rows.keys[number]
+                lock = key.startswith(PREFIX) and value_of(rows.ref(number), rows.row(number))
+                bisect.insort(newest, _Write(times[number], key, bool(lock)), key=itemgetter(0))
                 del newest[:-_NEWEST_KEPT]
-        live = sorted({*range(len(items))}.difference(expired)) if expired else range(len(items))
         if live:
             number = max(live, key=times.__getitem__)
             if self._newest_live is None or times[number] > self._newest_live[0]:
-                self._newest_live = times[number], items[number].ref.key
+                self._newest_live = times[number], rows.keys[number]
 
     @property
     def count(self) -> Count:

@@ -6,7 +6,7 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import compress, groupby
 from operator import attrgetter
 from typing import Final, NamedTuple
 
@@ -30,6 +30,7 @@ from tf_memory.doctor.succession import orphan_finding
 from tf_memory.engine.scratch import Fields, Spool
 from tf_memory.model.arguments import checked
 from tf_memory.model.catalog import Catalog, Run
+from tf_memory.model.columns import Columns
 from tf_memory.model.errors import StoreError
 from tf_memory.model.query import Item, Order, Query
 from tf_memory.model.rows import Space
@@ -151,7 +152,7 @@ async def explain(tenant: Tenant, entry: Entry) -> list[Finding]:
 async def _latest_activity(tenant: Tenant, workflow: str, now: int) -> Activity:
     activity = Activity(tenant, workflow, now)
     query = Query(workflow, order=Order.UPDATED, reverse=True, limit=_NEIGHBOURS, preview=256)
-    activity.note((await gateway_of(tenant).scan(query)).items[::-1])
+    activity.note(Columns.of_items((await gateway_of(tenant).scan(query)).items[::-1]))
     return activity
 
 
@@ -163,7 +164,8 @@ async def _missing_ttl(tenant: Tenant, workflow: str, entry: Entry) -> list[Find
         near += await tenant.page(
             view, after=entry, backwards=backwards, limit=_NEIGHBOURS, preview=0
         )
-    families.count((family_of(e.key) for e in near), (Item(e.ref, e.row, e.size) for e in near))
+    rows = Columns.of_items([Item(each.ref, each.row, each.size) for each in near])
+    families.count(list(map(family_of, rows.keys)), rows)
     return list(filter(None, [families.finding(entry)]))
 
 
@@ -232,36 +234,40 @@ class _Examination:
         with self._spool:
             await self._read_workflows()
         if not self._quick:
-            async for items in self._pages(Space.RECORDS):
-                await self._check(items, Screening(items))
+            async for page in self._pages(Space.RECORDS):
+                await self._check(page)
         workflows = sorted(await self._judge(), key=_by_rank)
         findings = [each for listing in self._listings.values() for each in listing.summarised()]
         return Checkup(self._tenant.name, workflows, sorted(findings, key=_by_rank))
 
-    def _pages(self, space: Space) -> AsyncIterator[list[Item]]:
-        preview = LONGEST_FLAG_BYTES if self._quick else None
-        return gateway_of(self._tenant).pages(Query(space, limit=_ROWS_PER_PAGE, preview=preview))
+    async def _pages(self, space: Space) -> AsyncIterator[Screening]:
+        gateway, query = gateway_of(self._tenant), Query(space, limit=_ROWS_PER_PAGE)
+        if self._quick:
+            async for items in gateway.pages(replace(query, preview=LONGEST_FLAG_BYTES)):
+                yield Screening(Columns.of_items(items), [item.size for item in items])
+        else:
+            async for rows in gateway.column_pages(query):
+                yield Screening(rows)
 
     async def _read_workflows(self) -> None:
         current: _Workflow | None = None
-        async for items in self._pages(Space.WORKFLOWS):
-            page, start = Screening(items), 0
-            flags = page.possible_flags()
-            families = [] if self._quick else families_of(page.keys, page.shapes)
-            for id, rows in groupby(page.scopes):
+        async for page in self._pages(Space.WORKFLOWS):
+            flags, start = page.possible_flags(), 0
+            families = [] if self._quick else families_of(page.rows.keys, page.shapes)
+            for id, rows in groupby(page.rows.workflows):
                 if current is None or id != current.id:
                     await self._conclude(current)
                     current = self._begin(str(id))
                 end = start + len(list(rows))
-                current.activity.note(its := items[start:end])
+                current.activity.note(its := page.rows.part(start, end))
                 if current.in_use:
                     for number in flags[bisect_left(flags, start) : bisect_left(flags, end)]:
-                        self._note_flag(current, items[number])
+                        self._note_flag(current, page.item(number))
                     if families:
                         self._note_ttls(current, its, families[start:end])
                 start = end
             if not self._quick:
-                await self._check(items, page)
+                await self._check(page)
         await self._conclude(current)
 
     def _begin(self, id: str) -> _Workflow:
@@ -280,17 +286,17 @@ class _Examination:
             heapq.heappushpop(workflow.flags, flag)
             self._listings[Kind.STUCK_FLAG, False].more += 1
 
-    def _note_ttls(self, workflow: _Workflow, items: list[Item], names: list[str | None]) -> None:
-        workflow.families.count(names, items)
-        if keys := tuple([item[0][1] for item in items if item[1][2] is None]):
+    def _note_ttls(self, workflow: _Workflow, rows: Columns, names: list[str | None]) -> None:
+        workflow.families.count(names, rows)
+        if keys := tuple(compress(rows.keys, [at is None for at in rows.expires])):
             is_long = len(workflow.lasting) >= _PAGES_HELD
             workflow.lasting.append(self._spool.put(keys) if is_long else keys)
 
-    async def _check(self, items: list[Item], page: Screening) -> None:
-        is_large = page.largest > _VERY_LARGE_VALUE
+    async def _check(self, page: Screening) -> None:
+        is_large = page.longest > _VERY_LARGE_VALUE
         numbers = await asyncio.to_thread(page.to_check) if is_large else page.to_check()
         for done, (number, for_secrets) in enumerate(numbers.items(), 1):
-            entry = Entry(self._tenant.name, *items[number])
+            entry = Entry(self._tenant.name, *page.item(number))
             if not entry.expired(self._now):
                 in_use = entry.workflow is None or _is_in_use(entry.workflow, self._catalog)
                 for finding in await _findings_of(entry, in_use, for_secrets):

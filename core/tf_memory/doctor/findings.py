@@ -24,11 +24,6 @@ class Kind(enum.StrEnum):
     ORPHANED = "orphaned"
 
     @property
-    def urgent(self) -> bool:
-        """Whether this kind can stop work or expose something. `Finding.urgency` says more."""
-        return _ORDER[self] <= _ORDER[Kind.DAMAGED]
-
-    @property
     def quick(self) -> bool:
         """Whether a `quick` checkup finds this kind."""
         return _ORDER[self] < _ORDER[Kind.SECRET] or self is Kind.ORPHANED

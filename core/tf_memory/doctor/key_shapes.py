@@ -1,6 +1,6 @@
 """A key's shape is the key with 0 for each digit. What its name says is judged once for a shape."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tf_memory.model.rows import to_bytes, to_text
 
@@ -12,5 +12,10 @@ def shape_of(key: str) -> str:
 
 
 def shapes_of(keys: Sequence[str]) -> list[str]:
-    shapes = shape_of("\0".join(keys)).split("\0")
-    return shapes if len(shapes) == len(keys) else list(map(shape_of, keys))
+    return at_once(shape_of, keys)
+
+
+def at_once(change: Callable[[str], str], keys: Sequence[str]) -> list[str]:
+    """Each key changed, in one call. `change` must keep every NUL, and not look past one."""
+    changed = change("\0".join(keys)).split("\0")
+    return changed if len(changed) == len(keys) else list(map(change, keys))

@@ -3,16 +3,19 @@
 import heapq
 import re
 import statistics
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import compress
 
 from tf_memory.api.browsing import Entry
 from tf_memory.doctor.findings import Action, Finding, Fix, Kind
+from tf_memory.doctor.key_shapes import at_once
 from tf_memory.masking import mask_key
 from tf_memory.masking.words import vocabulary, words_of
-from tf_memory.model.query import Item
+from tf_memory.model.columns import Columns
 from tf_memory.model.times import DAY, HOUR, MINUTE, SECOND
 
 _FEWEST_WITH_TTL = 3
@@ -23,7 +26,7 @@ _MOST_FAMILIES = 20_000
 _HAS_DIGIT = re.compile(r"[0-9]")
 _HAS_AN_ID = re.compile(r"[0-9]{3}")
 _ID_TO_THE_END = re.compile(r"(?<![^_.-])[^_.0-9-]*+[0-9].*|(?<=[A-Za-z]{3})[0-9]++$", re.DOTALL)
-_PART_WITH_AN_ID = re.compile(r":[^:0]*+0[^:]*+")
+_PART_WITH_AN_ID = re.compile(r":[^:0\0]*+0[^:\0]*+")
 _SUMMARY_WORDS = vocabulary(
     """count counter total sum last latest cursor offset checkpoint index config settings meta
     version default all seq sequence stats schema baseline"""
@@ -56,9 +59,11 @@ _family_of_shape = lru_cache(maxsize=256)(family_of)
 
 def families_of(keys: Sequence[str], shapes: Sequence[str]) -> list[str | None]:
     """As `family_of` for each key, given their `shapes_of`."""
-    by_shape = {shape: _family_of_shape(_PART_WITH_AN_ID.sub(":0", shape)) for shape in set(shapes)}
+    distinct = list(set(shapes))
+    plainer = at_once(partial(_PART_WITH_AN_ID.sub, ":0"), distinct)
+    by_shape = dict(zip(distinct, map(_family_of_shape, plainer), strict=True))
     names = list(map(by_shape.__getitem__, shapes))
-    if not any(name and "0" in name for name in by_shape.values()):
+    if not any(name and "0" in name for name in set(by_shape.values())):
         return names
     return [  # a first part such as `s3` keeps its digits
         name and key[: (end := name.rfind("0") + 1)] + name[end:]
@@ -83,21 +88,26 @@ class Families:
     def __init__(self) -> None:
         self._families: dict[str, _Family] = {}
 
-    def count(self, names: Iterable[str | None], items: Iterable[Item]) -> None:
+    def count(self, names: Sequence[str | None], rows: Columns) -> None:
         """Add each row to the family of that name, if it has one."""
-        for name, item in zip(names, items, strict=True):
+        lasting = Counter(compress(names, [at is None for at in rows.expires]))
+        sampled = {}
+        for name, total in Counter(names).items():
             if name is None:
                 continue
             if (family := self._families.get(name)) is None:
                 if len(self._families) >= _MOST_FAMILIES:
                     self._forget_the_smallest()
                 family = self._families[name] = _Family()
-            if (expires_at := (row := item[1])[2]) is None:
-                family.without += 1
-                continue
-            family.with_ttl += 1
-            if family.with_ttl <= _TTLS_SAMPLED:
-                family.ttls.append(expires_at - (row.updated_at or 0))
+            without = lasting.get(name, 0)
+            family.without += without
+            family.with_ttl += total - without
+            if total > without and len(family.ttls) < _TTLS_SAMPLED:
+                sampled[name] = family.ttls
+        if sampled:
+            for name, updated, expires in zip(names, rows.updated, rows.expires, strict=True):
+                if expires is not None and name in sampled and len(sampled[name]) < _TTLS_SAMPLED:
+                    sampled[name].append(expires - (updated or 0))
 
     def missing_a_ttl(self) -> set[str]:
         """The families in which a key without a TTL stands out."""

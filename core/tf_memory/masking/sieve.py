@@ -48,7 +48,7 @@ class Sieve:
 
     def among(self, texts: Sequence[str]) -> set[int]:
         """The numbers of the texts that have a match, and now and then of one that has none."""
-        return _sift(texts, self)[0]
+        return sift(texts, self)[0]
 
     def on(self, page: _Page) -> Iterator[int]:
         for literal in self._literals.starting_words(page):
@@ -105,7 +105,8 @@ def _compiled(pattern: str) -> re.Pattern[bytes]:
     return re.compile(pattern.encode())
 
 
-def _sift(texts: Sequence[str], *sieves: Sieve) -> list[set[int]]:
+def sift(texts: Sequence[str], *sieves: Sieve) -> list[set[int]]:
+    """As `among` of each sieve, for which the texts are prepared once."""
     if sum(map(len, texts)) < _JOINED_AT_MOST:
         page = _Page(texts)
         return [set(sieve.on(page)) for sieve in sieves]
@@ -143,7 +144,7 @@ SECRET_NAMES: Final = CaselessSieve(
 
 def may_hold_secrets(keys: Sequence[str], texts: Sequence[str]) -> set[int]:
     """The numbers of the rows that may have a `sure` secret, other than by their key's name."""
-    shaped, with_names = _sift(texts, _SHAPES, _NAMES)
+    shaped, with_names = sift(texts, _SHAPES, _NAMES)
     named = list(with_names - shaped)
     in_fields = [named[number] for number in _FIELDS.among([texts[n] for n in named])]
     return {*_SHAPES.among(keys), *shaped, *in_fields}

@@ -66,6 +66,9 @@ class Columns(NamedTuple):
     def ref(self, at: int) -> Ref:
         return Ref(scope_of(self.workflows[at]), self.keys[at])
 
+    def row(self, at: int) -> Row:
+        return Row(self.values[at], self.updated[at], self.expires[at])
+
 
 class ColumnPage(NamedTuple):
     """As a `Page`."""

@@ -17,8 +17,9 @@ from tf_memory.doctor.key_shapes import shape_of, shapes_of
 from tf_memory.doctor.screening import Screening
 from tf_memory.doctor.siblings import families_of, family_of
 from tf_memory.engine.gateway import Gateway
-from tf_memory.masking import literals, secrets, sieve
+from tf_memory.masking import fields, literals, secrets, shapes, sieve
 from tf_memory.masking.fields import names_a_secret
+from tf_memory.model.columns import Columns
 from tf_memory.model.query import whole_item
 from tf_memory.model.times import DAY
 from tf_memory.testing.rows import plant
@@ -54,7 +55,9 @@ def test_no_row_with_a_secret_is_passed_over():
     with_secrets = 0
     for items in pages_of(rows):
         found = {n for n, i in enumerate(items) if list(check(Entry("t", *i), in_use=True))}
-        assert [items[n] for n in found.difference(Screening(items).to_check())] == []
+        assert [
+            items[n] for n in found.difference(Screening(Columns.of_items(items)).to_check())
+        ] == []
         with_secrets += len(found)
     assert with_secrets > 1000
 
@@ -84,7 +87,7 @@ def test_no_finding_is_hidden_whatever_surrounds_it(seed):
 
     found = 0
     for items in pages_of([(text(2) if n % 3 == 0 else "note", text(4)) for n in range(2500)]):
-        page = Screening(items)
+        page = Screening(Columns.of_items(items))
         held, possible_flags = page.to_check(), page.possible_flags()
         for number, item in enumerate(items):
             if list(check(Entry("t", *item), in_use=True)):
@@ -99,7 +102,7 @@ def test_no_flag_is_passed_over():
     keys, found = texts_in(TESTS / "doctor/test_flags.py"), 0
     for items in pages_of([(key, "") for key in [*keys, *map(str.upper, keys)]]):
         named = [n for n, item in enumerate(items) if flags.may_name_a_flag(item.ref.key)]
-        assert Screening(items).possible_flags() == named
+        assert Screening(Columns.of_items(items)).possible_flags() == named
         found += len(named)
     assert found > 100
 
@@ -118,6 +121,16 @@ def test_a_secret_is_seen_across_the_pieces_of_a_long_value(monkeypatch, start):
     assert sieve.may_hold_secrets(["a", "b"], texts) == {1}
 
 
+def test_a_long_text_has_the_secrets_that_a_short_one_has(monkeypatch):
+    texts = [*texts_in(*TESTS.glob("masking/*.py")), *TOKENS]
+    texts += [json.dumps({text.replace("k", "\u212a"): FAKE}, ensure_ascii=False) for text in texts]
+    telling = {text: found for text in texts if (found := secrets("", text))}
+    for module in (fields, shapes):
+        monkeypatch.setattr(module, "LONG_TEXT", 0)
+    assert {text: secrets("", text) for text in telling} == telling
+    assert len(telling) > 400
+
+
 async def test_ordinary_rows_are_read_once_and_not_judged_one_by_one(store, clock, monkeypatch):
     values = [
         '{"cache_key": "a", "url": "https://example.com/a", "to": "me@example.com", "sku": "SKU1"}',
@@ -128,13 +141,14 @@ async def test_ordinary_rows_are_read_once_and_not_judged_one_by_one(store, cloc
         for n in range(600)
     }
     await plant(store, rows | {Ref("w", "note"): Row(f"password={FAKE}", 1)})
-    checked, read, scan = [], [], Gateway.scan
+    checked, read, pages = [], [], Gateway.column_pages
 
     async def counting(self, query):
-        read.extend((page := await scan(self, query)).items)
-        return page
+        async for page in pages(self, query):
+            read.extend(page.keys)
+            yield page
 
-    monkeypatch.setattr(Gateway, "scan", counting)
+    monkeypatch.setattr(Gateway, "column_pages", counting)
     monkeypatch.setattr(examination, "_ROWS_PER_PAGE", 50)
     monkeypatch.setattr(examination, "check", lambda e, **how: checked.append(e) or check(e, **how))
     findings = await examine(store.tenant("acme"), limit=55)
