@@ -9,6 +9,7 @@ from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 from tf_memory.hosts import ACCESS_CODES
+from tf_memory.masking.literals import LONG_TEXT, Literals, Words, pieces
 from tf_memory.masking.names import (
     ANY_STEM,
     CURSOR_WORDS,
@@ -138,7 +139,7 @@ def field_secrets(source: Source) -> Iterator[Secret]:
 def _fields(source: Source) -> Iterator[_Field]:
     text, lower = source.text, source.lower
     has_code = _access_code_under(source.key) is not None
-    stems = [stem for stem in _STARTS if stem in lower and (has_code or stem != "code")]
+    stems = [stem for stem in _stems_in(lower) if has_code or stem != "code"]
     has_pairs = source.cut and ("val" in lower or '"v' in lower)
     for found in (found for stem in stems for found in _field_pattern(stem).finditer(lower)):
         stem, quoted = found.start(), found.lastgroup != "sign"
@@ -162,6 +163,14 @@ def _fields(source: Source) -> Iterator[_Field]:
     for pair in pairs:
         name = secret_name(pair.label or "") or _UNSEEN_NAME
         yield _Field(pair.value.start, pair.label or "", name, partial(_paired, source, name, pair))
+
+
+def _stems_in(lower: str) -> list[str]:
+    if len(lower) < LONG_TEXT:
+        return [stem for stem in _STARTS if stem in lower]
+    literals = Literals(_STARTS)
+    found = {s for piece in pieces(lower) for s in literals.in_any_case(Words(piece)) if s in piece}
+    return [stem for stem in _STARTS if stem in found]
 
 
 @cache

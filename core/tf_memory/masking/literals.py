@@ -28,7 +28,9 @@ class Words:
 
     def __init__(self, text: str) -> None:
         self.data = text.encode("ascii", "replace")
-        self.distinct = b"  ".join([b"", *set(self.data.translate(_FOLD).split()), b""])
+        # Three signs, as between JSON's strings, part phrases that repeat and are fewer than words.
+        phrases = set(self.data.translate(_FOLD).split(b"   "))
+        self.distinct = b"  ".join([b"", *set(b" ".join(phrases).split()), b""])
 
     @cached_property
     def in_lower_case(self) -> bytes:

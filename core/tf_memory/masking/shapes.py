@@ -213,8 +213,9 @@ def shaped_secrets(source: Source) -> Iterator[Secret]:
 def _prefixes_in(text: str) -> set[str]:
     if len(text) >= LONG_TEXT:
         literals = Literals(_PREFIXES)
-        found = {p for piece in pieces(text) for p in literals.starting_words(Words(piece))}
-        return set(filter(text.__contains__, found))
+        return {
+            p for piece in pieces(text) for p in literals.starting_words(Words(piece)) if p in piece
+        }
     position, prefixes = 0, set()
     while start := _ANY_PREFIX.search(text, position):
         prefixes.add(start[0])
