@@ -19,7 +19,8 @@ from tf_memory.model.times import parse_time, to_iso, to_ms
 
 _ACTIVE = "('pending', 'running', 'recovering', 'paused')"
 _ITS = "workflow_id = CAST(:workflow AS TEXT)"
-_SELECT = "SELECT runs.rowid, CAST(status AS TEXT), CAST(started_at AS TEXT) FROM runs"
+_SELECT = """SELECT runs.rowid, CAST(status AS TEXT), CAST(started_at AS TEXT), CAST({} AS TEXT)
+    FROM runs"""
 _NEAR_RUNS = 1000
 """So many runs of all workflows are searched in the index of times, where no row need be read."""
 _FEW_RUNS = 200
@@ -30,15 +31,16 @@ _INDEXES = """
     WHERE first.seqno = 0 AND NOT list.partial
     ORDER BY (SELECT count(*) FROM pragma_index_info(list.name)) DESC"""
 
-_Found: TypeAlias = list[tuple[int, str, str | None]]
-"""The rowid, status and start of runs, the latest first."""
+_Found: TypeAlias = list[tuple[int, str, str | None, str | None]]
+"""The rowid, status, start and id of runs, the latest first."""
 
 
 class RunTable:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         has_id = self._rows("SELECT 1 FROM pragma_table_info('runs') WHERE name = 'id'")
-        self._id = "id" if has_id else "NULL"
+        self._select = _SELECT.format("id" if has_id else "NULL")
+        self._near_runs: dict[str, Any] = {}
         # Named, as SQLite would rather look a rowid up in the table than in an index.
         self._by = {
             column: 'INDEXED BY "{}"'.format(index.replace('"', '""'))
@@ -59,9 +61,11 @@ class RunTable:
             del found[_ACTIVE_READ:-_ACTIVE_READ]
         return {
             workflow: [
-                Run(status, True, read_time(start), None, self._id_of(rowid))
+                Run(status, True, read_time(start), None, id)
                 for rowid in found
-                for _, status, start in self._rows(f"{_SELECT} WHERE rowid = :id", id=rowid)
+                for _, status, start, id in self._rows(
+                    f"{self._select} WHERE rowid = :id", id=rowid
+                )
             ]
             for workflow, found in rowids.items()
         }
@@ -70,17 +74,13 @@ class RunTable:
         """The last that started by that time, latest first."""
         edge = to_iso(MAX_TIME_MS if before is None else before)
         runs: list[Run] = []
-        for rowid, status, start in self._find(to_bytes(workflow), edge, limit):
+        for rowid, status, start, id in self._find(to_bytes(workflow), edge, limit):
             ends = []
             if all(run.status != status for run in runs):
                 ends = self._rows("SELECT ended_at FROM runs WHERE rowid = :id", id=rowid)
             times = read_time(start), read_time(ends and ends[0][0])
-            runs.append(Run(status, False, *times, self._id_of(rowid)))
+            runs.append(Run(status, False, *times, id))
         return runs
-
-    def _id_of(self, rowid: int) -> str | None:
-        sql = f"SELECT CAST({self._id} AS TEXT) FROM runs WHERE rowid = :id"
-        return next((id for (id,) in self._rows(sql, id=rowid)), None)
 
     def _find(self, workflow: bytes, edge: str, limit: int) -> _Found:
         if not {"workflow_id", "started_at"} <= self._by.keys():
@@ -92,17 +92,14 @@ class RunTable:
         )
         if first is None:
             return []
-        walk = (
-            f"{self._by['started_at']} WHERE EXISTS (SELECT 1 FROM runs AS its"
-            f" {self._by['workflow_id']} WHERE {_ITS} AND its.rowid = runs.rowid)"
-        )
-        far = self._rows(
-            "SELECT started_at FROM runs WHERE started_at <= :edge"
-            f" ORDER BY started_at DESC LIMIT 1 OFFSET {_NEAR_RUNS}",
-            edge=edge,
-        )
-        found = self._latest(walk, workflow, far[0][0] if far else "", edge, limit)
-        if len(found) == limit or not far:
+        by_time, its = self._by["started_at"], f"runs AS its {self._by['workflow_id']} WHERE {_ITS}"
+        near, since, low, high = self._near(edge)
+        if not near:
+            return []
+        its_near = f"SELECT its.rowid FROM {its} AND its.rowid BETWEEN {low:d} AND {high:d}"
+        source = f"{by_time} WHERE +runs.rowid IN ({its_near})"
+        found = self._latest(source, workflow, since, edge, limit)
+        if len(found) == limit or near < _NEAR_RUNS:
             return found
         in_order = self._by_rowid(workflow, range(first, last + 1), edge, limit)
         if in_order is not None and set(found) <= set(in_order):
@@ -112,11 +109,23 @@ class RunTable:
             return self._latest(
                 f"{self._by['workflow_id']} WHERE {_ITS}", workflow, "", edge, limit
             )
+        walk = f"{by_time} WHERE EXISTS (SELECT 1 FROM {its} AND its.rowid = runs.rowid)"
         return self._latest(walk, workflow, "", edge, limit)  # longer, but through indexes alone
+
+    def _near(self, edge: str) -> Any:
+        """Of all workflows' last runs: their count, first start, and least and greatest rowid."""
+        if edge not in self._near_runs:
+            [self._near_runs[edge]] = self._rows(
+                "SELECT count(*), min(started_at), min(id), max(id) FROM ("
+                " SELECT started_at, rowid AS id FROM runs WHERE started_at BETWEEN '' AND :edge"
+                f" ORDER BY started_at DESC LIMIT {_NEAR_RUNS})",
+                edge=edge,
+            )
+        return self._near_runs[edge]
 
     def _latest(self, source: str, workflow: bytes, start: str, edge: str, limit: int) -> _Found:
         return self._rows(
-            f"{_SELECT} {source} AND started_at BETWEEN :start AND :edge"
+            f"{self._select} {source} AND started_at BETWEEN :start AND :edge"
             f" AND +status NOT IN {_ACTIVE} ORDER BY started_at DESC LIMIT {limit:d}",
             workflow=workflow,
             start=start,
@@ -130,16 +139,16 @@ class RunTable:
         def back_from(rowid: int, limit: int) -> _Found:
             side, order = ("<=", "DESC") if rowids.step > 0 else (">=", "ASC")
             found = self._rows(
-                f"{_SELECT} {self._by['workflow_id']} WHERE {_ITS} AND rowid {side} :id"
+                f"{self._select} {self._by['workflow_id']} WHERE {_ITS} AND rowid {side} :id"
                 f" AND +status NOT IN {_ACTIVE} ORDER BY rowid {order} LIMIT {limit:d}",
                 workflow=workflow,
                 id=rowid,
             )
-            met.update((id, start or "") for id, _, start in found)
+            met.update((id, start or "") for id, _, start, _ in found)
             return found
 
         def start_of(rowid: int) -> str:
-            return next((start or "" for _, _, start in back_from(rowid, 1)), "")
+            return next((start or "" for _, _, start, _ in back_from(rowid, 1)), "")
 
         if start_of(rowids[0]) > start_of(rowids[-1]):  # as after an import of the latest first
             rowids = rowids[::-1]
