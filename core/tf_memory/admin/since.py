@@ -29,8 +29,8 @@ async def what_happened_since(tenant: Tenant, entry: JournalEntry) -> list[str]:
     async for change in replacements(gateway_of(tenant), entry):
         if locks.value_of(change.ref, change.before):
             has_lock |= not locks.is_same_turn(change.ref, change.before, change.after)
-        elif change.effect == "deleted" and change.has_values and change.ref.workflow is not None:
-            workflows.add(change.ref.workflow)
+        elif change.effect == "deleted":
+            workflows.add(str(change.ref.workflow))
     if has_lock:
         found.append("A lock that was broken stays so: its key comes back as expired.")
     if workflows:

@@ -45,6 +45,8 @@ ERASED: Final = "(erased)"
 """Stands where the name of an erased key stood."""
 DAMAGED: Final = "damaged"
 """The action of an entry whose row cannot be decrypted."""
+OF_A_RECORD: Final = '{"workflow":null,"key"'
+"""How the row of a record's change starts."""
 _UNREADABLE = "(cannot be decrypted)"
 
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"

@@ -144,14 +144,17 @@ class Journal:
 
 
 async def replacements(gateway: Gateway, entry: JournalEntry) -> AsyncIterator[Change]:
-    """The entry's changes that have a `before`. The backend passes over most of the others."""
+    """The entry's changes of workflows' keys that have a `before`. It reads few of the others."""
     query = Query(Space.JOURNAL, format.changes_prefix(entry.id), limit=BATCH_ROWS)
-    # A small entry is not worth the search, which makes several copies of each large row.
     if entry.count > BATCH_ROWS:
         query = replace(query, mentions='"before":{')
+    else:  # not worth the search, which makes several copies of each large row
+        starts, more = await gateway.scan(replace(query, preview=len(format.OF_A_RECORD)))
+        if not more and all(item.row.text == format.OF_A_RECORD for item in starts):
+            return
     async for items in gateway.pages(query):
         for change in _shown(gateway, entry, [item.row for item in items]):
-            if change.before is not None:
+            if change.before is not None and change.ref.workflow is not None:
                 yield change
 
 

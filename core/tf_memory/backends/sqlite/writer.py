@@ -18,7 +18,6 @@ from tf_memory.backends.sqlite.turns import Turns
 from tf_memory.backends.sqlite.wal import Wal, checkpoint, empty
 from tf_memory.backends.sqlite.worker import Worker
 from tf_memory.hosts.triggerfish_search import Unindexed
-from tf_memory.model.rows import Rows
 
 T = TypeVar("T")
 
@@ -74,9 +73,9 @@ class Writer:
             await self._watch.wait_for_quiet(wait=commit.wait, is_batch=len(commit.refs) > 2)
             # In place: on the thread, every statement could wait for the GIL with the lock held.
             with this_thread.no_fork:
-                written = apply(worker.db)
+                wrote = apply(worker.db)
             self._watch.note_own_write()
-            await worker.run(partial(self._finish, written))
+            await worker.run(partial(self._finish, wrote))
         else:
             await worker.run(lambda db: self._finish(apply(db), db))
         self._hops_owed = max(0, self._hops_owed - 1)
@@ -155,7 +154,7 @@ class Writer:
 
     def _apply(
         self, commit: Commit, beside_host: bool, unindexed: Unindexed, db: sqlite3.Connection
-    ) -> Rows:
+    ) -> bool:
         """All that can be done without the lock is, the sync too, where its time matters.
 
         It does to a host that cannot wait, and to any that starts amid a large commit.
@@ -177,11 +176,11 @@ class Writer:
             self._lost_race = True
             raise
 
-    def _finish(self, written: Rows, db: sqlite3.Connection) -> None:
-        if written and self._durable and not self._syncs_under_lock:
+    def _finish(self, wrote: bool, db: sqlite3.Connection) -> None:
+        if wrote and self._durable and not self._syncs_under_lock:
             self._wal.sync()
         try:
-            if written and self._in_wal and self._needs_checkpoint():
+            if wrote and self._in_wal and self._needs_checkpoint():
                 self._checkpoint_due, self._hops_owed = False, 2
                 self._checkpoint(db, overgrown=self._wal.size() > _OVERGROWN_BYTES)
         except FAULTS:

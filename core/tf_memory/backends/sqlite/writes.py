@@ -24,7 +24,7 @@ from tf_memory.hosts import SEARCH_INDEXES
 from tf_memory.hosts.triggerfish_search import AS_THEY_ARE, Unindexed
 from tf_memory.model.limits import MAX_VALUE_BYTES
 from tf_memory.model.query import PREFIX_ROWS, Query
-from tf_memory.model.rows import Ref, Row, Rows, Space
+from tf_memory.model.rows import Ref, Row, Rows, Scope, Space
 from tf_memory.model.sealed import is_sealed
 
 # An expiry that is kept stays in the very form that its writer gave it.
@@ -50,6 +50,12 @@ _ADD_HISTORY = (
     f"INSERT OR IGNORE INTO {table_of(Space.JOURNAL)} (key, value)"
     f" VALUES {', '.join(['(?, ?)'] * _ADDED_AT_ONCE)}"
 )
+# A statement keeps a copy of what was last bound to it, so a large value is followed by no row.
+_PUT_LARGE = {
+    space: put.exact.replace(f"VALUES ({CELL}, {CELL})", f"SELECT {CELL}, {CELL} WHERE ?")
+    for space, put in _PUT.items()
+}
+_NO_ROW = (None, None, None, None, False)
 _RESERVE = _PUT[Space.JOURNAL].exact.replace(f", {CELL})", ", zeroblob(?))")
 _DELETE = {space: f"DELETE FROM {table_of(space)} WHERE key = {CELL}" for space in _PUT}
 _ROWS_BETWEEN_CHECKS = 16
@@ -62,8 +68,8 @@ def apply(
     unindexed: Unindexed = AS_THEY_ARE,
     lock_late: bool = False,
     check: Callable[[], None] | None = None,
-) -> Rows:
-    """Raises at once if another program has the lock. Gives what was written.
+) -> bool:
+    """Raises at once if another program has the lock. Gives whether anything was written.
 
     With `lock_late` the first write takes the lock, and raises if anyone wrote since the reads.
     `check` is called before that, every few rows and last, and may raise to give the lock up.
@@ -72,14 +78,14 @@ def apply(
     try:
         if lock_late:  # reading a table that is not there yet would start no snapshot
             db.execute(FIRST_READ).fetchall()
-        writes = decide_and_write(db, commit, unindexed, check)
+        wrote = decide_and_write(db, commit, unindexed, check)
         if check is not None:
             check()
         db.execute("COMMIT")
     except BaseException:
         db.rollback()
         raise
-    return writes
+    return wrote
 
 
 def decide_and_write(
@@ -87,22 +93,38 @@ def decide_and_write(
     commit: Commit,
     unindexed: Unindexed,
     check: Callable[[], None] | None = None,
-) -> Rows:
+) -> bool:
     """Within a transaction."""
-    rows = queries.read_all(db, commit.refs)
+    rows = _read(db, commit) if commit.prefixes else queries.read_all(db, commit.refs)
     indexes = []
     if _RECORDS in map(_SCOPE, rows):
         indexes = [kind(db, rows, found) for kind in SEARCH_INDEXES if (found := kind.among(rows))]
-    for prefix in commit.prefixes:
-        rows = _read_prefix(db, prefix) | rows
     writes = commit.decide(rows)
-    if commit.sealing and writes:
+    wrote = bool(writes)
+    if commit.sealing and wrote:
         schema.require_sealing(db, commit.sealing)
+    if large := {
+        ref: row
+        for ref, row in writes.items()
+        if row and type(row[0]) is bytes and _can_stream(ref.scope, row[0])
+    }:
+        # These are let go before SQLite makes its two copies of the value that they record.
+        write(db, large, check)
+        writes = {ref: row for ref, row in writes.items() if ref not in large}
+        del rows, large
     write(db, writes, check, has_triggers=bool(commit.sealing or commit.follower))
     for index in indexes:
         if index.exists or schema.may_have_index(db, type(index)):
             index.follow(writes, unindexed)
-    return writes
+    return wrote
+
+
+def _read(db: sqlite3.Connection, commit: Commit) -> dict[Ref, Row | None]:
+    """The rows that it names are often under its prefixes, and are read once."""
+    rows: dict[Ref, Row | None] = {}
+    for prefix in commit.prefixes:
+        rows |= _read_prefix(db, prefix)
+    return rows | queries.read_all(db, [ref for ref in commit.refs if ref not in rows])
 
 
 def _read_prefix(db: sqlite3.Connection, prefix: Ref) -> dict[Ref, Row | None]:
@@ -136,9 +158,11 @@ def write(
         value, updated_at, expires_at = row
         is_plain = key.isascii() and (value.isascii() or isinstance(value, bytes))
         if not isinstance(scope, str):
-            if type(value) is bytes and scope is Space.JOURNAL and _can_stream(value):
+            if type(value) is bytes and _can_stream(scope, value):
                 statements[_RESERVE].append((*bind_key(key), len(value)))
                 streamed[key] = value
+            elif len(value) > MAX_VALUE_BYTES:
+                statements[_PUT_LARGE[scope]] += (*bind_key(key), *bind_value(value), True), _NO_ROW
             elif is_plain:
                 statements[_PUT[scope].plain].append((key, value))
             else:
@@ -183,9 +207,9 @@ def _add_history(db: sqlite3.Connection, rows: list[tuple[Any, ...]]) -> list[tu
     return left
 
 
-def _can_stream(data: bytes) -> bool:
+def _can_stream(scope: Scope, data: bytes) -> bool:
     """An encrypted file would refuse the blank that reserves the room."""
-    return len(data) > MAX_VALUE_BYTES and not is_sealed(data)
+    return scope is Space.JOURNAL and len(data) > MAX_VALUE_BYTES and not is_sealed(data)
 
 
 def _stream(db: sqlite3.Connection, key: str, data: bytes) -> None:
