@@ -55,7 +55,7 @@ class SearchIndex:
         return {
             ref: found.groups()
             for ref in refs
-            if ref.scope is Space.RECORDS and is_unicode(ref.key) and (found := _KEY.match(ref.key))
+            if ref.scope is Space.RECORDS and (found := _KEY.match(ref.key)) and is_unicode(ref.key)
         }
 
     @classmethod

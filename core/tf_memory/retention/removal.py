@@ -63,6 +63,7 @@ def _going(group: Group, rows: Rows, facts: CommitFacts) -> set[Ref]:
         is_same = links.rank > 0 or member.matches(row)  # the heads were compared above
         if is_same and (rests_on_the_unchanged or _still_due(member, row, rows, facts, going)):
             going.add(member.ref)
+            facts.dates[member.ref] = member.status.dated_ms
         elif links.rank:
             return set()
     return going

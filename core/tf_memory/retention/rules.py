@@ -15,7 +15,7 @@ from tf_memory.api.browsing import namespace_of
 from tf_memory.model.arguments import checked
 from tf_memory.model.errors import InputError, quoted
 from tf_memory.model.query import Item, Page
-from tf_memory.model.rows import Cell, Row, is_unicode, new_tuple
+from tf_memory.model.rows import Cell, Ref, Row, is_unicode, new_tuple
 from tf_memory.model.times import DAY, HOUR, MINUTE, SECOND, YEAR
 from tf_memory.retention import timestamps
 from tf_memory.retention.status import UNLINKED, Links, RetentionState, Verdict
@@ -66,6 +66,8 @@ class Facts(ABC):
         """How far back to read a conversation that stays due. Only for display may it be finite."""
         self.notes: dict[Any, Any] = {}
         """Small findings that spare a rule a look. Any may be missing."""
+        self.dates: dict[Ref, int | None] = {}
+        """The `dated_ms` of records that are known to be as they were when they were judged."""
         self._answers: dict[str, Any] = {}
 
     @abstractmethod

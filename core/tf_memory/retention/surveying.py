@@ -1,7 +1,7 @@
 """The status of records: for a page, as a stream, and added up by namespace."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import groupby
 from typing import Final, TypeAlias
@@ -9,9 +9,10 @@ from typing import Final, TypeAlias
 from tf_memory.admin.bulk import Meter, Progress
 from tf_memory.api.browsing import Entry, namespace_of
 from tf_memory.api.tenant import Tenant, gateway_of
+from tf_memory.engine.gateway import Gateway
 from tf_memory.model.arguments import checked
 from tf_memory.model.query import Item, Query
-from tf_memory.model.rows import Row, Space, size_of
+from tf_memory.model.rows import Ref, Row, Space, size_of
 from tf_memory.model.times import DAY, check_milliseconds, optional_datetime, to_datetime, to_ms
 from tf_memory.retention.facts import StoredFacts
 from tf_memory.retention.policy import Policy
@@ -108,14 +109,12 @@ class Surveyor:
             total = sum([(await gateway.count(q)).total for q in (Query(Space.RECORDS), expired)])
         meter = Meter(progress, total)
         facts = StoredFacts(gateway, self._policy, self.as_of)
-        for prefix in ("", *FOLLOWERS):
-            async for items in gateway.pages(Query(Space.RECORDS, prefix, limit=_ROWS_PER_PAGE)):
-                now = items if prefix else [i for i in items if not i.ref.key.startswith(FOLLOWERS)]
-                for namespace, rule, run in _by_namespace(now, self._policy):
-                    rule.passed(judged := await facts.judge_each(run, rule), facts)
-                    _add(self._tally(namespace), judged, self.as_of)
-                    yield judged
-                meter.advance(len(now))
+        async for items in _followers_last(gateway):
+            for namespace, rule, run in _by_namespace(items, self._policy):
+                rule.passed(judged := await facts.judge_each(run, rule), facts)
+                _add(self._tally(namespace), judged, self.as_of)
+                yield judged
+            meter.advance(len(items))
         async for items in gateway.pages(expired):
             judged = [(item, _by_ttl(item.row, self.as_of)) for item in items]
             _add(self._expired, judged, self.as_of)
@@ -184,6 +183,22 @@ async def records(
         for item, status in await facts.judge_each(items):
             if state is None or status.state == state:
                 yield Entry(tenant.name, *item), status.status
+
+
+async def _followers_last(gateway: Gateway) -> AsyncIterator[list[Item]]:
+    """Every record, in pages."""
+    query = Query(Space.RECORDS, limit=_ROWS_PER_PAGE)
+    while (page := await gateway.scan(query)).items:
+        yield [item for item in page.items if not item[0][1].startswith(FOLLOWERS)]
+        if not page.more:
+            break
+        last = page.items[-1].ref.key
+        # Past the rest of a follower's keys, or nearly all of them.
+        after = max([last, *(f"{prefix}~" for prefix in FOLLOWERS if last.startswith(prefix))])
+        query = replace(query, after=Item(Ref(Space.RECORDS, after), Row(""), 0))
+    for prefix in FOLLOWERS:
+        async for items in gateway.pages(Query(Space.RECORDS, prefix, limit=_ROWS_PER_PAGE)):
+            yield items
 
 
 def _by_namespace(

@@ -314,7 +314,7 @@ async def _read_conversation(prefix: str, facts: Facts, keep: int) -> _Conversat
         page = await facts.page(prefix, after)
         for ref, row, _ in page.items:
             try:
-                ms = dating.date(timestamps.parse(row.value)).ms
+                ms = facts.dates.get(ref) or dating.date(timestamps.parse(row.value)).ms
             except Doubt:
                 undated = True
                 continue

@@ -125,8 +125,9 @@ async def test_a_walk_judges_as_a_look_at_each_record_does(tenant, monkeypatch, 
         id = chance.choice([f"s{number}", f"s{number - 1}:sub", f"s{number - 1}-b"])
         rows |= whole_session(id, *ages) | lineage(f"l{number}", ages[0])
     rows |= dict.fromkeys(chance.sample(sorted(rows), 8), "?") | {"conv:s1": "?", "lineage-x": ""}
+    rows |= dict.fromkeys(["lineage-~", "lineage-é", "lineage.", "conv-session:~x", "conv."], "")
     await put(tenant, rows | dict.fromkeys(chance.sample(sorted(rows), 15)))
-    monkeypatch.setattr(surveying, "_ROWS_PER_PAGE", 60)
+    monkeypatch.setattr(surveying, "_ROWS_PER_PAGE", 60 if seed else 7)
     walk = surveying.Surveyor(tenant, policy, NOW).walk(None)
     walked = [(item.ref.key, found.status) async for page in walk for item, found in page]
     assert sorted(walked) == sorted((await judged(tenant, policy)).items())
