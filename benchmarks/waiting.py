@@ -26,28 +26,36 @@ WRITING_SECONDS = 5
 VALUE = '{"decision": "allow", "note": "' + "x" * 167 + '"}'
 
 # As Medea: SQLite's own busy handler, for 30 s. Only the wait for the lock is timed.
+# One that "arrives" opens the file for each write, and so meets the commits of a job that is alone.
 HOST = """
 import random, select, sqlite3, sys, time
-db = sqlite3.connect(sys.argv[1], timeout=30, isolation_level=None)
-db.execute("PRAGMA synchronous = NORMAL")
+path, arrives = sys.argv[1], sys.argv[2] == "True"
+def connect():
+    db = sqlite3.connect(path, timeout=30, isolation_level=None)
+    db.execute("PRAGMA synchronous = NORMAL")
+    return db
+db = connect()
 db.execute("CREATE TABLE IF NOT EXISTS runs (id)")
 print(flush=True)
 waits = []
 while not waits or not select.select([sys.stdin], [], [], random.uniform(0, 0.1))[0]:
+    db = db or connect()
     start = time.perf_counter()
     db.execute("BEGIN IMMEDIATE")
     waits.append(time.perf_counter() - start)
     db.execute("INSERT INTO runs VALUES (NULL)")
     db.execute("COMMIT")
+    if arrives:
+        db = db.close()
 print(*waits)
 """
 
 
 @contextlib.contextmanager
-def waiting_host(path):
+def waiting_host(path, arrives=False):
     """Gives a list that ends up with its waits, in milliseconds."""
     waits, pipes = [], dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
-    with subprocess.Popen([sys.executable, "-c", HOST, path], **pipes) as host:
+    with subprocess.Popen([sys.executable, "-c", HOST, path, str(arrives)], **pipes) as host:
         host.stdout.readline()
         yield waits
         waits += [float(seconds) * 1000 for seconds in host.communicate()[0].split()]
@@ -136,13 +144,17 @@ def row(name, waits):
 
 
 def rows(folder):
-    files = {name: medea_file(folder / f"{name}.sqlite") for name in "abcd"} | {
+    files = {name: medea_file(folder / f"{name}.sqlite") for name in "abcdf"} | {
         "e": folder / "due.db"
     }
     for job, name in zip((import_, undo, restore, purge, clear, copy), "aabebc", strict=True):
         with waiting_host(files[name]) as waits:
             asyncio.run(bulk(job, files[name]))
         yield row(job.__name__.rstrip("_"), waits)
+    for job in (import_, undo):
+        with waiting_host(files["f"], arrives=True) as waits:
+            asyncio.run(bulk(job, files["f"]))
+        yield row(f"{job.__name__.rstrip('_')}, and the host opens the file amid it", waits)
     for count, durable in ((1, False), (1, True), (3, False)):
         pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
         with pool, waiting_host(files["d"]) as waits:

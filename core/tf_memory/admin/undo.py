@@ -173,4 +173,4 @@ def _mark(id: str, undone_by: str | None) -> Operation[None]:
 
 
 def _size(change: Change) -> int:
-    return sum(len(row.value) for row in (change.before, change.after) if row)
+    return len(change.ref.key) + sum(len(row.value) for row in (change.before, change.after) if row)

@@ -3,6 +3,7 @@
 import asyncio
 import enum
 import math
+import operator
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import repeat
@@ -227,10 +228,14 @@ class Comparison:
         if Effect.REMOVE in chosen:
             for some in chunks(self._removals.items(space), BATCH_ROWS):
                 gone = ((ref, Seen(*seen)) for ref, seen in some)
-                yield [Pair(Effect.REMOVE, seen, ref, None, False, seen.size) for ref, seen in gone]
+                yield [
+                    Pair(Effect.REMOVE, seen, ref, None, False, len(ref.key) + seen.size)
+                    for ref, seen in gone
+                ]
 
     def _pairs(self, page: Columns, found: Fields | None, chosen: list[Effect]) -> list[Pair]:
-        keys = page.refs(), page.rows(), page.unindexed, map(len, page.values)
+        sizes = map(operator.add, map(len, page.keys), map(len, page.values))
+        keys = page.refs(), page.rows(), page.unindexed, sizes
         if found is None:
             new = zip(repeat(Effect.CREATE), repeat(None), *keys, strict=False)
             return list(map(new_tuple, repeat(Pair), new)) if Effect.CREATE in chosen else []

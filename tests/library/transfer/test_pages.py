@@ -25,7 +25,7 @@ from tests.library.transfer.support import (
 from tf_memory import InputError, Operator, Ref, Row, Space
 from tf_memory.api.tenant import gateway_of
 from tf_memory.backends.protocol import Backend
-from tf_memory.engine import gateway
+from tf_memory.engine import batches, gateway
 from tf_memory.journal import format
 from tf_memory.model.catalog import Catalog
 from tf_memory.model.columns import Columns
@@ -213,6 +213,14 @@ async def test_a_long_job_takes_long_batches_only_while_it_has_the_file_to_itsel
         done.clear()
         await Operator(other).undo("acme", progress=lambda rows, _: done.append(rows))
     assert done == [200, 400, 600, 800, 1000]
+
+
+async def test_long_keys_count_towards_the_size_of_a_batch(other, monkeypatch):
+    monkeypatch.setattr(batches, "PAGE_BYTES", 25_000)
+    data, done = b"".join(line(f"{n:01000}") for n in range(50)), []
+    await apply(await planned(other, data), progress=lambda rows, _: done.append(rows))
+    await Operator(other).undo("acme", progress=lambda rows, _: done.append(rows))
+    assert done == [24, 48, 50] * 2
 
 
 ODD_SQL = [
