@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 _WAL_KNOWN_SECONDS = 0.002
 """After each stat, Linux gives the next write a fresh mtime, which a sync must then store too."""
+_RACES_OF_A_LARGE_COMMIT = 4
 _STANDBY_WAL_BYTES = 2**18
 """A follower writes for months, if only to say that it is there."""
 _OVERGROWN_BYTES = 256 * 2**20
@@ -60,7 +61,7 @@ class Writer:
         self._room = room.Room()
         self._in_wal = False
         self._syncs_under_lock: bool | None = None
-        self._lost_race = False
+        self._races_lost = 0
         self._wal_known_until = 0.0
         self._checkpoint_due = False
         self._hops_owed = 1
@@ -168,12 +169,13 @@ class Writer:
         if not careful:
             return writes.apply(db, commit, unindexed)
         check = self._watch.give_way if impatient and not beside_host else None
-        # After another write got in between, the lock comes first, or a slow commit could starve.
-        lock_late, self._lost_race = not self._lost_race, False
+        # If other writes keep getting in between, the lock comes first, or a commit could starve.
+        lost, self._races_lost = self._races_lost, 0
+        lock_late = lost < (1 if impatient else _RACES_OF_A_LARGE_COMMIT)
         try:
             return writes.apply(db, commit, unindexed, lock_late, check)
         except sqlite3.OperationalError:
-            self._lost_race = True
+            self._races_lost = lost + 1
             raise
 
     def _finish(self, wrote: bool, db: sqlite3.Connection) -> None:

@@ -163,6 +163,20 @@ async def test_a_large_commit_has_the_lock_only_while_it_writes(tmp_path, monkey
     assert events == ["decision", "decision", "sync"]
 
 
+async def test_a_large_commit_that_keeps_losing_takes_the_lock_first(tmp_path):
+    path, got_in = tmp_path / "own.db", []
+
+    def write_elsewhere():
+        db = sqlite3.connect(path, timeout=0)
+        with contextlib.suppress(sqlite3.OperationalError), contextlib.closing(db), db:
+            got_in.append(db.execute("UPDATE kv SET value = value || 'x'").rowcount)
+
+    async with tf_memory.open(path) as store:
+        await store.tenant("default").storage.set("k", "v")
+        await gateway_of(store.tenant("default")).commit(large_commit(write_elsewhere))
+    assert got_in == [1, 1, 1, 1]
+
+
 async def test_a_late_lock_notices_a_table_that_was_made_meanwhile(tmp_path):
     sql(path := tmp_path / "triggerfish.db", "PRAGMA journal_mode = WAL")
     sql(path, *TRIGGERFISH.schema)
