@@ -144,7 +144,11 @@ SECRET_NAMES: Final = CaselessSieve(
 
 def may_hold_secrets(keys: Sequence[str], texts: Sequence[str]) -> set[int]:
     """The numbers of the rows that may have a `sure` secret, other than by their key's name."""
-    shaped, with_names = sift(texts, _SHAPES, _NAMES)
-    named = list(with_names - shaped)
-    in_fields = [named[number] for number in _FIELDS.among([texts[n] for n in named])]
+    if max(map(len, texts), default=0) >= _JOINED_AT_MOST:  # too long to be prepared twice
+        shaped, with_names, with_fields = sift(texts, _SHAPES, _NAMES, _FIELDS)
+        in_fields = with_names & with_fields
+    else:
+        shaped, with_names = sift(texts, _SHAPES, _NAMES)
+        named = list(with_names - shaped)
+        in_fields = {named[number] for number in _FIELDS.among([texts[n] for n in named])}
     return {*_SHAPES.among(keys), *shaped, *in_fields}

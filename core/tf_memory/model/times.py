@@ -1,5 +1,6 @@
 """Clocks, instants and durations, as they are stored and as people type them."""
 
+import contextlib
 import enum
 import functools
 import math
@@ -47,6 +48,7 @@ _UNITS = {
 }
 _NUMBER = r"[0-9]++(?:\.[0-9]++)?"
 _DURATION_PART = re.compile(rf"({_NUMBER})\s*+([A-Za-z]++)\s*+")
+_ZONE_IN_WORDS = re.compile(r" ?(UTC|GMT)$| (?=[-+Z])")
 _YEAR_FIRST = re.compile(r"([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})(?![0-9])")
 _TIME_OF_DAY = re.compile(r"(?:(today|yesterday) +)?([0-9]{1,2})(:[0-9]{2}.*)", re.I)
 
@@ -224,22 +226,17 @@ def parse_duration(text: str) -> timedelta:
 def parse_time(text: str, *, local: bool = False) -> datetime:
     """Read a date, year first, with an optional time and zone. With no zone: UTC, or `local`."""
     typed = text.strip().upper()
-    day = _YEAR_FIRST.match(typed) if len(typed) <= _LONGEST_TYPED else None
-    problem = InputError(
+    if len(typed) <= _LONGEST_TYPED and (day := _YEAR_FIRST.match(typed)):
+        clock = _ZONE_IN_WORDS.sub("", typed[day.end() :])
+        # fromisoformat takes any character before the time, and would read "+02:00" as two o'clock.
+        if clock[:1] in ("", "T", " "):
+            with contextlib.suppress(ValueError, OverflowError, OSError):
+                at = datetime.fromisoformat(f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}{clock}")
+                return at.astimezone(UTC) if at.tzinfo or local else at.replace(tzinfo=UTC)
+    raise InputError(
         f"{quoted(text)} is not a date",
         "Write the year first, such as 2027-01-31 or 2027-01-31T09:00Z.",
     )
-    if day is None:
-        raise problem
-    clock = re.sub(r" ?(UTC|GMT)$| (?=[-+Z])", "", typed[day.end() :])
-    # fromisoformat takes any character before the time, and would read "+02:00" as two o'clock.
-    if clock[:1] not in ("", "T", " "):
-        raise problem
-    try:
-        moment = datetime.fromisoformat(f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}{clock}")
-        return moment.astimezone(UTC) if moment.tzinfo or local else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError, OSError):
-        raise problem from None
 
 
 def parse_moment(text: str, now: int) -> int:

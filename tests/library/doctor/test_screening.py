@@ -113,11 +113,12 @@ def test_a_keys_shape_tells_its_family(keys):
     assert families_of(keys, shapes_of(keys)) == list(map(family_of, keys))
 
 
+@pytest.mark.parametrize("secret", [f"postgres://me:{FAKE}@db", f'{{"password": "{FAKE}"}}'])
 @pytest.mark.parametrize("start", range(85, 105, 4))
-def test_a_secret_is_seen_across_the_pieces_of_a_long_value(monkeypatch, start):
+def test_a_secret_is_seen_across_the_pieces_of_a_long_value(monkeypatch, start, secret):
     monkeypatch.setattr(sieve, "_JOINED_AT_MOST", 100)
     monkeypatch.setattr(literals, "_PIECE", 100)
-    texts = ["", " " * start + f"postgres://me:{FAKE}@db" + " " * 300]
+    texts = ["", " " * start + secret + " " * 300]
     assert sieve.may_hold_secrets(["a", "b"], texts) == {1}
 
 
