@@ -16,7 +16,7 @@ from tf_memory.model.sealed import damaged_value, is_damaged
 from tf_memory.retention import Policy, statuses
 from tf_memory.transfer import line_batches
 
-_PAGE_ROWS = 1000
+_PAGE_ROWS, _PAGE_ROWS_OF_A_SERVER = 3000, 1000
 
 
 @checked
@@ -53,7 +53,8 @@ async def _pages(
 ) -> AsyncIterator[Sequence[bytes | StoreError]]:
     gateway, catalog = gateway_of(tenant), await tenant.catalog()
     now, retention = await gateway.synced_now(), None
-    async for page in gateway.column_pages(replace(query_of(view, now), limit=_PAGE_ROWS)):
+    limit = _PAGE_ROWS_OF_A_SERVER if gateway.remote else _PAGE_ROWS
+    async for page in gateway.column_pages(replace(query_of(view, now), limit=limit)):
         kept = [end is None or end > now for end in page.expires]
         if (glob := view.glob) is not None:
             kept = [live and glob.matches(key) for live, key in zip(kept, page.keys, strict=True)]

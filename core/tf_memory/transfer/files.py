@@ -16,7 +16,7 @@ from tf_memory.transfer import lines
 from tf_memory.transfer.line_batches import Batch, by_tenant, parse_ordinary
 from tf_memory.transfer.lines import Line
 
-_PER_HOP = 250_000
+_PER_HOP = 600_000
 """Characters, and then the rest of their last line."""
 _PIECE = 1_000_000
 _BOM = "\ufeff"
