@@ -80,7 +80,7 @@ def child_exits(location, how):
                     sys.exit()
                 await writers
                 await tenant.storage.set("after", "")
-                rest = [item.ref.key async for items, _ in pages for item in items]
+                rest = [item.ref.key async for items in pages for item in items]
             assert rest == ["before"] or not store._backend.atomic
             await add(store, 5)
 
