@@ -42,6 +42,7 @@ _COPIED = """
     rotates_when_frozen rows_per_commit"""
 
 _TRIES = 5
+_RECENT_VALUES, _LONGEST_RECENT = 16_384, 400
 _new = tuple.__new__
 
 
@@ -90,6 +91,9 @@ class _Keys:
         self.may_be_plain = may_be_plain
         self.seals: dict[str, _Seal] = {}
         """By tenant; the store's own is under the empty name."""
+        self.open_recent = functools.lru_cache(_RECENT_VALUES)(Cipher.open)
+        """Flags and cursors are read far more often than they change. The row is still read each
+        time, and only the very same bytes in the same place are spared the cipher."""
         self.data_key: DataKey | None = None
         """Set once it has been seen encrypted."""
 
@@ -99,6 +103,7 @@ class EncryptedBackend(Backend):
 
     def __init__(self, inner: Backend, keys: _Keys) -> None:
         self._inner, self._keys, self._seals = inner, keys, keys.seals
+        self._open_recent = keys.open_recent
         self.master_key = keys.master
         for name in (_COPIED + FORWARDED).split():
             if hasattr(inner, name):
@@ -136,8 +141,10 @@ class EncryptedBackend(Backend):
         seal = self._seals.get(tenant) or await self._seal(tenant)
         if (row := await self._inner.read(tenant, ref)) is None:
             return None
-        if (cipher := seal.cipher) and (value := cipher.open(ref, row[0])) is not None:
-            return _new(Row, (value, row[1], row[2]))  # as `_opened`, at half its cost
+        stored, updated_at, expires_at = row
+        is_short = seal.cipher and len(stored) <= _LONGEST_RECENT
+        if is_short and (value := self._open_recent(seal.cipher, ref, stored)) is not None:
+            return _new(Row, (value, updated_at, expires_at))
         return (await self._opened(tenant, seal, [(ref, row)]))[0]
 
     def read_from_thread(self, tenant: str, ref: Ref) -> Row | Literal[False] | None:

@@ -87,6 +87,15 @@ async def test_set_replaces_it(damaged):
     assert (await damaged.get("flag")).value == "new"
 
 
+async def test_a_value_that_was_just_read_does_not_open_in_another_place(store):
+    memory = store.tenant("acme").workflow("sync")
+    assert (await memory.get("flag")).value == PLANTED
+    assert await memory.get("cursor")
+    damage_flag(store)
+    with pytest.raises(CorruptError):
+        await memory.get("flag")
+
+
 async def test_no_program_can_put_a_plain_value_in(store):
     for statement in ("UPDATE kv SET value = 'x'", "INSERT INTO kv VALUES ('new', x'00')"):
         with pytest.raises(sqlite3.IntegrityError, match="encrypted"):
