@@ -127,10 +127,10 @@ def lock_holds():
     """From the first write, which takes the lock on this file, to the end of COMMIT."""
     holds, apply, write, start = [], writes.apply, writes.write, 0.0
 
-    def locking(*arguments):
+    def locking(*arguments, **named):
         nonlocal start
         start = time.perf_counter()
-        write(*arguments)
+        write(*arguments, **named)
 
     def measured(*arguments):
         written = apply(*arguments)
