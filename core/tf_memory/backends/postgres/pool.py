@@ -40,7 +40,8 @@ _STALL_SECONDS = 0.5
 """A line that stands still for this long gets another connection, even on a crowded server."""
 _RECOUNT_SECONDS = 10.0
 """How long a count of the server's free slots is believed."""
-_IDLE_SECONDS, _LAST_IDLE_SECONDS = 2.0, 60.0
+_IDLE_SECONDS, _LAST_IDLE_SECONDS = 4.0, 60.0
+"""The first is as long as it can be while a newcomer to a full server, who waits 5, gets a slot."""
 _TURN_SECONDS, _SHORT_TURN_SECONDS = 1.0, 0.25
 """How long we keep a slot that others may want, and one that we had to wait for ourselves."""
 _TURN_ROUND_TRIPS = 40
