@@ -4,6 +4,7 @@ import contextlib
 import os
 import struct
 import sys
+from functools import partial
 from pathlib import Path
 
 if sys.platform != "win32":
@@ -55,7 +56,7 @@ def sync_folder(folder: Path) -> None:
 def replace_file(path: Path, data: bytes) -> None:
     """With a private one. After a crash it is the old or the new, whole."""
     new = path.with_name(f".{path.name}.new")
-    with open(new, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    with open(new, "wb", opener=partial(os.open, mode=0o600)) as file:
         file.write(data)
         file.flush()
         sync_fully(file.fileno())

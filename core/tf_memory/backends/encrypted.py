@@ -17,7 +17,7 @@ from tf_memory.backends.protocol import Backend, Commit
 from tf_memory.backends.sweeps import Delta
 from tf_memory.model.errors import MasterKeyError
 from tf_memory.model.query import Count, Item, Order, Page, Query, pages, whole_item
-from tf_memory.model.rows import Ref, Row, Rows, to_bytes
+from tf_memory.model.rows import Ref, Row, Rows, new_tuple, to_bytes
 from tf_memory.model.sealed import (
     DAMAGED,
     Encryption,
@@ -43,7 +43,6 @@ _COPIED = """
 
 _TRIES = 5
 _RECENT_VALUES, _LONGEST_RECENT = 16_384, 400
-_new = tuple.__new__
 
 
 class _Outdated(Exception):
@@ -71,7 +70,7 @@ class _Seal:
             return row
         if (value := cipher.open(ref, row[0])) is None:
             raise _Outdated
-        return _new(Row, (value, row[1], row[2]))
+        return new_tuple(Row, (value, row[1], row[2]))
 
     def judge(self, ref: Ref, row: Row, earlier: _Seal) -> Row:
         """A row that was read after the earlier record, and before this one."""
@@ -144,7 +143,7 @@ class EncryptedBackend(Backend):
         stored, updated_at, expires_at = row
         is_short = seal.cipher and len(stored) <= _LONGEST_RECENT
         if is_short and (value := self._open_recent(seal.cipher, ref, stored)) is not None:
-            return _new(Row, (value, updated_at, expires_at))
+            return new_tuple(Row, (value, updated_at, expires_at))
         return (await self._opened(tenant, seal, [(ref, row)]))[0]
 
     def read_from_thread(self, tenant: str, ref: Ref) -> Row | Literal[False] | None:
@@ -352,7 +351,7 @@ def _sealed(commit: Commit, seal: _Seal, is_fresh: bool) -> Commit:
             return writes
         sealed: dict[Ref, Row | None] = {}
         for ref, row in writes.items():
-            sealed[ref] = row and _new(Row, (cipher.seal(ref, row[0]), row[1], row[2]))
+            sealed[ref] = row and new_tuple(Row, (cipher.seal(ref, row[0]), row[1], row[2]))
         return sealed
 
     return Commit(commit.refs, decide, commit.prefixes, commit.wait, commit.follower, seal.sealing)
@@ -361,7 +360,9 @@ def _sealed(commit: Commit, seal: _Seal, is_fresh: bool) -> Commit:
 def _without_value(item: Item) -> Item:
     """Raises KeyError for one that is not sealed."""
     ref, row, size = item
-    return _new(Item, (ref, _new(Row, (EMPTY_OF[row[0]], *row[1:])), max(0, size - OVERHEAD)))
+    return new_tuple(
+        Item, (ref, new_tuple(Row, (EMPTY_OF[row[0]], *row[1:])), max(0, size - OVERHEAD))
+    )
 
 
 async def _select(scan: Callable[[Query], Awaitable[Page]], query: Query) -> Page:

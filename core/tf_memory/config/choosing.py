@@ -11,7 +11,7 @@ from tf_memory.hosts import HOSTS, triggerfish
 from tf_memory.model.arguments import checked
 from tf_memory.model.choice import StoreChoice
 from tf_memory.model.errors import InputError, quoted
-from tf_memory.sealing.master_key import MasterKey
+from tf_memory.sealing.master_key import MasterKey, as_master_key
 
 STORE_VARIABLE: Final = "TF_MEMORY_STORE"
 RECORDING_VARIABLE: Final = "TF_MEMORY_RECORDING"
@@ -74,7 +74,7 @@ def master_key_of(choice: StoreChoice, given: str | MasterKey | None) -> MasterK
     """
     if given is None:
         given = choice.master_key or os.environ.get(MASTER_KEY_VARIABLE) or None
-    return MasterKey(given) if isinstance(given, str) else given
+    return as_master_key(given)
 
 
 def named_stores() -> dict[str, StoreChoice]:

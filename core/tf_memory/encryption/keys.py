@@ -15,7 +15,7 @@ from tf_memory.model.sealed import Encryption
 from tf_memory.recording.encryption import record_of, rewrap
 from tf_memory.recording.file import Recording
 from tf_memory.sealing import sources
-from tf_memory.sealing.master_key import MasterKey, ask
+from tf_memory.sealing.master_key import MasterKey, as_master_key, ask
 
 _NOT_REACHED = "Earlier backups, copies and standbys keep the old master key until each is rotated."
 _ON_A_SERVER = (
@@ -46,7 +46,7 @@ async def rotate(store: Store, to: str | MasterKey) -> Report:
     is encrypted, and MasterKeyError if neither key is its own.
     """
     stored, old = await begin(store)
-    new = to if isinstance(to, MasterKey) else MasterKey(to)
+    new = as_master_key(to)
     new.require_outside(stored.store_origin())
 
     async def rewrapped(record: Encryption | None, what: str = "the store") -> Encryption | None:

@@ -30,7 +30,7 @@ from tf_memory.model.columns import ColumnPage, Columns, column_pages
 from tf_memory.model.errors import NotFoundError, StoreError
 from tf_memory.model.query import Count, Item, Page, Query, pages
 from tf_memory.model.rows import CLAIMS, Cell, Ref, Row, Space
-from tf_memory.model.sealed import Encryption, is_sealed
+from tf_memory.model.sealed import Encryption, any_sealed
 from tf_memory.model.standby import Standby
 from tf_memory.model.whole_words import Match, Word
 
@@ -303,9 +303,7 @@ class Reader:
 
         A text that was `searched` for is in no sealed value, so finding none proves nothing.
         """
-        if self.master_key is None and (
-            searched or (bytes in map(type, values) and any(map(is_sealed, values)))
-        ):
+        if self.master_key is None and (searched or any_sealed(values)):
             await self.encryption()
 
     async def _ask(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:

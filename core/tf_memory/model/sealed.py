@@ -90,6 +90,11 @@ def is_sealed(cell: Cell) -> bool:
     return isinstance(cell, bytes) and cell.startswith(MAGIC)
 
 
+def any_sealed(cells: Sequence[Cell]) -> bool:
+    """Quick if all are text."""
+    return bytes in map(type, cells) and any(map(is_sealed, cells))
+
+
 def is_damaged(cell: Cell) -> bool:
     """For a value that a backend has given."""
     return isinstance(cell, bytes) and cell.startswith((MAGIC, DAMAGED))

@@ -30,7 +30,7 @@ from tf_memory.model.times import HOUR, SECOND
 from tf_memory.past.intake import Intake, Writes
 from tf_memory.recording import access, catalogs, coverage, encryption, keys, places
 from tf_memory.recording.file import get
-from tf_memory.sealing.master_key import MasterKey
+from tf_memory.sealing.master_key import MasterKey, as_master_key
 
 KEEP_FOR: Final = timedelta(days=7)
 
@@ -118,7 +118,7 @@ class Recorder:
             raise InputError("A length of time must be more than zero", "Try 7d, or 1s.")
         self._store, self._gateway = store, gateway_to_all(store)
         self._recording = access.of_store(self._gateway)
-        key = MasterKey(encrypt_with) if isinstance(encrypt_with, str) else encrypt_with
+        key = as_master_key(encrypt_with)
         self._recording.master = key or store.master_key
         self.folder: Path = self._recording.folder
         """Where the recording is."""

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, overload
 
 from tf_memory.model.arguments import checked
 from tf_memory.model.errors import InputError, MasterKeyError
@@ -102,6 +102,14 @@ class MasterKey:
 
     def __repr__(self) -> str:
         return f"<MasterKey {self.source}>"
+
+
+@overload
+def as_master_key(given: str | MasterKey) -> MasterKey: ...
+@overload
+def as_master_key(given: None) -> None: ...
+def as_master_key(given: str | MasterKey | None) -> MasterKey | None:
+    return MasterKey(given) if isinstance(given, str) else given
 
 
 async def ask(

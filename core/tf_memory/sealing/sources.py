@@ -6,6 +6,7 @@ import os
 import shlex
 import threading
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Final, NamedTuple, Self
 
@@ -131,7 +132,7 @@ class Source(NamedTuple):
         path = Path(self.where)
         try:
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            with open(path, "x", opener=partial(os.open, mode=0o600)) as file:
                 try:
                     print(text, file=file, flush=True)
                     sync_fully(file.fileno())

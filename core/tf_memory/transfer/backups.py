@@ -22,7 +22,7 @@ from tf_memory.model.errors import InputError, StoreError, quoted
 from tf_memory.model.rows import Ref, Row, Space
 from tf_memory.model.sealed import Encryption, damaged_among
 from tf_memory.model.times import to_iso
-from tf_memory.sealing.master_key import MasterKey
+from tf_memory.sealing.master_key import MasterKey, as_master_key
 from tf_memory.transfer import line_batches, manifest, routing
 from tf_memory.transfer.files import explained
 from tf_memory.transfer.manifest import Saved, Unread
@@ -88,7 +88,7 @@ async def backup(
     store.choice.require_certain()
     await store.require_exists()
     names = routing.choose(await store.tenants(), tenant, store.location)
-    master = MasterKey(encrypt_with) if isinstance(encrypt_with, str) else encrypt_with
+    master = as_master_key(encrypt_with)
     master = master or store.present.master_key
     record = await master.new_record("encrypted") if master else None
     output = _Folder(folder)

@@ -19,7 +19,7 @@ from tf_memory.model.errors import InputError, quoted
 from tf_memory.model.limits import MAX_LINE_LENGTH
 from tf_memory.model.mask import count_masks, refuse_new_mask
 from tf_memory.model.rows import unless_expired
-from tf_memory.model.sealed import is_sealed
+from tf_memory.model.sealed import any_sealed
 from tf_memory.transfer import routing
 from tf_memory.transfer.files import explained, on_line, read_lines
 from tf_memory.transfer.plan import Job, Plan, make_plan
@@ -142,7 +142,7 @@ async def _stage(
         try:
             if tenant is None:
                 tenant = fallback = fallback or await _only_tenant(store)
-            if bytes in map(type, columns.values) and any(map(is_sealed, columns.values)):
+            if any_sealed(columns.values):
                 raise InputError("Its values are encrypted", "Restore the backup that it is from.")
             staged = staging.tenants[tenant]
             staged.add_keys(columns)

@@ -18,7 +18,7 @@ from tf_memory.model.columns import Columns
 from tf_memory.model.errors import CorruptError, InputError, NotFoundError, quoted
 from tf_memory.model.rows import Ref, Space
 from tf_memory.model.sealed import Encryption, no_key, takes_only_sealed
-from tf_memory.sealing.master_key import MasterKey
+from tf_memory.sealing.master_key import MasterKey, as_master_key
 from tf_memory.transfer import manifest, routing
 from tf_memory.transfer.files import explained, read_lines
 from tf_memory.transfer.line_batches import Batch
@@ -55,7 +55,7 @@ async def plan_restore(
     """
     path = Path(folder).expanduser()  # noqa: ASYNC240 - reads no disk
     contents = await asyncio.to_thread(read_manifest, path)
-    master = MasterKey(master_key) if isinstance(master_key, str) else master_key
+    master = as_master_key(master_key)
     ciphers = await ciphers_of(contents.encryption, master or store.master_key)
     saved = {each.tenant: each for each in contents.tenants}
     unread = {each.tenant: each for each in contents.unread}

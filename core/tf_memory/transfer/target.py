@@ -11,7 +11,7 @@ from tf_memory.engine.gateway import Gateway
 from tf_memory.engine.scratch import Fields, place_of
 from tf_memory.model.columns import Columns
 from tf_memory.model.query import Query
-from tf_memory.model.rows import Ref, Row, Space, size_of
+from tf_memory.model.rows import KEY_SPACES, Ref, Row, size_of
 
 SAME: Final = True
 
@@ -102,7 +102,7 @@ class TargetReader:
             self._on_other(ref, row)
 
     async def _list(self) -> AsyncIterator[Columns]:
-        for space in (Space.WORKFLOWS, Space.RECORDS):
+        for space in KEY_SPACES:
             query = Query(space, limit=int(min(self._budget + 1, _ROWS_PER_PAGE)))
             async for listed in self._gateway.column_pages(query):
                 yield listed
