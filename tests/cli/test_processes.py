@@ -53,6 +53,18 @@ def test_endless_input_is_refused(folder):
         assert process.wait() == 2
 
 
+def test_a_signal_that_does_not_wake_the_loop_still_ends_a_wait(acme):
+    script = """
+        import signal, threading
+        from tf_memory_console.cli import main
+
+        threading.Timer(2, signal.raise_signal, [signal.SIGINT]).start()  # to that thread alone
+        main()
+    """
+    with python(script, "import", "-") as process:
+        assert process.wait(12) == 130
+
+
 @pytest.mark.parametrize("words", [("set", "k", "-", *W), ("import", "-")])
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_ctrl_c_ends_a_wait_for_input(acme, words, stop):

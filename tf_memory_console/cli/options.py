@@ -132,6 +132,7 @@ def command(
         async def with_store(session: Session, arguments: dict[str, Any]) -> None:
             writes = bool(arguments[writing]) if isinstance(writing, str) else writing
             session.if_interrupted = NOTHING_CHANGED if writes else ""
+            _wake_every_second()
             use = key_use(arguments) if callable(key_use) else key_use
             try:
                 async with session.opened(writing=writes, can_create=CREATE in params, key_use=use):
@@ -157,6 +158,11 @@ def command(
         return Command(called, examples, callback=start, params=every, help=function.__doc__)
 
     return declare
+
+
+def _wake_every_second() -> None:
+    """A signal that comes as the loop falls asleep, or to another thread, does not wake it."""
+    asyncio.get_running_loop().call_later(1, _wake_every_second)
 
 
 def either_side_if(parameter: str) -> Callable[[dict[str, Any]], KeyUse]:
